@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from unpooled.readers.cells import read_pseudobulk
+from unpooled.readers.cells.pseudobulk import read_pseudobulk
 from unpooled.readers.mapping import SiteMapping
 
 TYPES = ["B", "CD4T", "Mono"]

@@ -1,3 +1,4 @@
 """The release number, which every result records."""
 
 __version__ = "0.1.0"
+SOFTWARE = f"unpooled {__version__}"

@@ -10,8 +10,8 @@ import pytest
 from synthetic_cells import TYPES, assert_sums, grouped, make_cells, read
 
 from unpooled.errors import Refusal, Refusals
-from unpooled.readers import blocks
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells import blocks
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 
 
 @pytest.fixture

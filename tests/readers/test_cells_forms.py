@@ -16,8 +16,8 @@ from scipy.io import mmwrite
 from synthetic_cells import assert_sums, grouped, make_cells, read
 
 from unpooled.errors import Refusal
-from unpooled.readers import blocks
-from unpooled.readers.summing import Sums
+from unpooled.readers.cells import blocks
+from unpooled.readers.cells.summing import Sums
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*zarr")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from unpooled.errors import Refusal
 from unpooled.files import atomic_file, refuse_to_overwrite, refuse_to_replace_input
-from unpooled.readers.cells import Pseudobulk, read_pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk, read_pseudobulk
 from unpooled.readers.mapping import MappingLike, mapping_of
 from unpooled.readers.source import Data, Source, sources_of
 from unpooled.version import __version__

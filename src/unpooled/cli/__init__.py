@@ -5,7 +5,7 @@ import gc
 import sys
 from importlib import import_module
 
-from unpooled.version import __version__
+from unpooled.version import SOFTWARE
 
 COMMANDS = {  # heading: {command: (its module, its summary)}
     "Try it": {
@@ -40,7 +40,7 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)  # and leaving, a last long one
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("--help", "-h", "--version"):
-        print(f"unpooled {__version__}" if name == "--version" else _overview())
+        print(SOFTWARE if name == "--version" else _overview())
         sys.exit(0)
     _run(name, rest)
 

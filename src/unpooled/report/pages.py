@@ -12,6 +12,7 @@ from unpooled.report import html
 from unpooled.report.record import Record
 from unpooled.secure.disclosure import Point
 from unpooled.secure.trust import collusions, incidentals, listed
+from unpooled.wording import long_date
 
 _MODES = {
     "pooled": "pooled on one machine, without cryptography",
@@ -71,7 +72,7 @@ def notebook_summary(run: Record, story: Story) -> str:
 
 def subtitle(run: Record) -> str:
     sites = "" if run.mode == "pooled" else f" of {len(run.roles.sites):,} sites"
-    return f"{run.analysis.capitalize()} analysis{sites}, {_MODES[run.mode]}, {run.finished.day} {run.finished:%B %Y}"
+    return f"{run.analysis.capitalize()} analysis{sites}, {_MODES[run.mode]}, {long_date(run.finished)}"
 
 
 def _exclusions(sites: Mapping[str, Part]) -> Iterator[Section]:

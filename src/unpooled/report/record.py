@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from unpooled.network.endpoint import Traffic
 from unpooled.secure.disclosure import Disclosure
 from unpooled.secure.roles import Roles
-from unpooled.version import __version__
+from unpooled.version import SOFTWARE
 
 Mode = Literal["pooled", "simulated", "deployed"]
 
@@ -53,7 +53,7 @@ class Record(BaseModel):
     study_hash: str
     analysis: str
     settings: dict[str, Any]
-    software: str = f"unpooled {__version__}"
+    software: str = SOFTWARE
     mode: Mode
     finished: datetime
     party: str

@@ -14,7 +14,7 @@ from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.analyses.programs.split import Split
 from unpooled.arrays import Integers, Mask
 from unpooled.errors import SharedRefusal
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.readers.records import leave_out
 
 NEARLY_EMPTY = 0.1

@@ -7,7 +7,7 @@ import numpy as np
 
 from unpooled.analyses.programs.settings import BY_SITE, ProgramSettings
 from unpooled.errors import Refusal
-from unpooled.readers.cells import Pseudobulk, read_pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk, read_pseudobulk
 from unpooled.readers.gene_sets import read_gene_sets
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source

@@ -15,9 +15,9 @@ from unpooled.analyses.drafting import (
 )
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.errors import Refusal
-from unpooled.readers.cell_counts import openers
+from unpooled.readers.cells.donors import N_CELLS, NOT_PERSONS
+from unpooled.readers.cells.sources import openers
 from unpooled.readers.columns import Table
-from unpooled.readers.donors import N_CELLS, NOT_PERSONS
 from unpooled.readers.labels import fold
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, describe

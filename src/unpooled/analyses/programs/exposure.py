@@ -13,7 +13,7 @@ from unpooled.analyses.programs.cohort import enough_types
 from unpooled.analyses.programs.model import Model
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.analyses.story import Plot, Section, Story, Table
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 
 MOST_DRAWN, GENES_DRAWN, SETS_EACH = 12, 28, 5
 

@@ -9,7 +9,7 @@ from unpooled.analyses.programs import interpretation, rank
 from unpooled.analyses.programs.disclosures import ENRICHMENT
 from unpooled.analyses.programs.fit import Fitted, fit_programs, squares_by_type
 from unpooled.analyses.programs.settings import BY_SITE, ProgramSettings
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.readers.gene_sets import read_gene_sets
 from unpooled.secure.consortium import Consortium
 

@@ -17,7 +17,7 @@ from unpooled.analyses.programs.split import Factors, Split, split_of
 from unpooled.analyses.programs.tensor import Tensor, build_tensor
 from unpooled.analyses.programs.tucker import gene_patterns
 from unpooled.arrays import Floats
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.secure.consortium import Consortium
 from unpooled.secure.svd import Decomposition
 

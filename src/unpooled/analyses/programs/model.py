@@ -13,7 +13,7 @@ from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.analyses.programs.split import unfold
 from unpooled.analyses.programs.tensor import Scaling
 from unpooled.arrays import Floats, Mask
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 
 LEAST_INFORMATION = 0.02
 """A program of which a donor's cell types carry a smaller share is shrunk to the mean, rather than guessed."""

@@ -17,7 +17,7 @@ from unpooled.analyses.programs import disclosures as opens
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.arrays import Floats, Integers, Mask
 from unpooled.errors import SharedRefusal
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.secure.consortium import Consortium, Pooled
 from unpooled.secure.disclosure import Disclosure
 from unpooled.secure.svd import Decomposition

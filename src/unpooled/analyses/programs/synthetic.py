@@ -9,7 +9,7 @@ import pandas as pd
 
 from unpooled.analyses.base import Demo
 from unpooled.arrays import Floats
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.readers.records import leave_out
 
 CELL_TYPES = ("B", "CD4T", "CD8T", "Mono", "NK")

@@ -20,7 +20,7 @@ from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.arrays import Floats, Integers, Mask
 from unpooled.errors import Refusal, SharedRefusal
 from unpooled.progress import working
-from unpooled.readers.cells import Pseudobulk
+from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.secure import simulation
 from unpooled.secure.consortium import Consortium, Pooled
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from unpooled.errors import Refusal, nearest
-from unpooled.readers.cell_stores import RAW, Cells, X, from_anndata, from_store
-from unpooled.readers.cell_tables import find_matrix_market, from_matrix_market, from_table
+from unpooled.readers.cells.stores import RAW, Cells, X, from_anndata, from_store
+from unpooled.readers.cells.summing import NotCounts, check_first_values
+from unpooled.readers.cells.text import find_matrix_market, from_matrix_market, from_table
 from unpooled.readers.labels import fold_name
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, describe
-from unpooled.readers.summing import NotCounts, check_first_values
 
 COUNT_LAYERS = ("counts", "rawcounts", "count", "umi", "umicounts", "raw")
 """Folded names of the layers that are tried before X. Others, such as `spliced`, have to be named."""

@@ -12,15 +12,15 @@ from unpooled.arrays import Integers, Mask
 from unpooled.errors import Refusal, refuse_all
 from unpooled.limits import Limit
 from unpooled.progress import working
-from unpooled.readers.cell_counts import choose_layer, not_counts, openers, place_of
-from unpooled.readers.cell_stores import CELLS, Cells, Layer, X
-from unpooled.readers.donors import N_CELLS, Donors, Kinds, Wanted, gather_donors, sort_rows
+from unpooled.readers.cells.donors import N_CELLS, Donors, Kinds, Wanted, gather_donors, sort_rows
+from unpooled.readers.cells.sources import choose_layer, not_counts, openers, place_of
+from unpooled.readers.cells.stores import CELLS, Cells, Layer, X
+from unpooled.readers.cells.summing import NotCounts, Sums
 from unpooled.readers.genes import GeneAxis, identify_genes
 from unpooled.readers.labels import label
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.records import Records, empty_table, leave_out
 from unpooled.readers.source import Source, noting
-from unpooled.readers.summing import NotCounts, Sums
 from unpooled.readers.tables import damaged
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from unpooled.arrays import Integers
 from unpooled.errors import Refusal, nearest
-from unpooled.readers.blocks import Dense, Matrix, MatrixMarket
-from unpooled.readers.cell_stores import CELLS, Cells, Layer, X
+from unpooled.readers.cells.blocks import Dense, Matrix, MatrixMarket
+from unpooled.readers.cells.stores import CELLS, Cells, Layer, X
 from unpooled.readers.columns import Table
 from unpooled.readers.genes import GENES
 from unpooled.readers.labels import fold_name

@@ -14,7 +14,7 @@ import pandas as pd
 
 from unpooled.errors import Refusal
 from unpooled.limits import Limit
-from unpooled.readers.blocks import Compressed, Dense, Matrix
+from unpooled.readers.cells.blocks import Compressed, Dense, Matrix
 from unpooled.readers.columns import Table
 from unpooled.readers.genes import GENES
 from unpooled.readers.labels import fold_name

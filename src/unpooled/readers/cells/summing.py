@@ -1,7 +1,6 @@
 """Adds the rows of a matrix into one table of sums, on all cores, checking that every value is a count."""
 
 import math
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock
@@ -10,7 +9,8 @@ import numpy as np
 from scipy.sparse._sparsetools import csr_todense
 
 from unpooled.arrays import Integers
-from unpooled.readers.blocks import Entries, Matrix, Numbers, Reads, Runs
+from unpooled.cores import cores
+from unpooled.readers.cells.blocks import Entries, Matrix, Numbers, Reads, Runs
 
 LARGEST_COUNT = 2**36
 """Times the limit on cells, this still fits 63 bits."""
@@ -57,8 +57,7 @@ class Sums:
         self._room: float = _LARGEST_NARROW
         """So much can be added, even all to one sum."""
         self._booking = Lock()
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._threads = min(cores or 1, MOST_THREADS)
+        self._threads = min(cores(), MOST_THREADS)
         self._locks = [Lock() for _ in range(2 * self._threads)]
         # Once glibc has seen so large an array freed, it keeps a block's memory for the next block instead of
         # returning it to the system, which would double the time.

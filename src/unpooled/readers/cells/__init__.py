@@ -1,0 +1,1 @@
+"""Single cells, in any of their formats, summed by donor and cell type."""
