@@ -1,6 +1,7 @@
 """The errors that users are meant to see."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -29,6 +30,15 @@ class Refusals(Refusal):
 
     def __str__(self) -> str:
         return "\n".join([self.cause, *(f"- {problem}" for problem in self.problems)])
+
+
+@contextmanager
+def noting(problems: list[Refusal]) -> Iterator[None]:
+    """Add a refusal to `problems` and go on, so that one pass finds them all."""
+    try:
+        yield
+    except Refusal as problem:
+        problems.append(problem)
 
 
 def refuse_all(problems: Iterable[Refusal]) -> None:

@@ -8,8 +8,7 @@ from scipy import sparse
 
 from unpooled.errors import Refusal
 from unpooled.limits import Limit
-from unpooled.readers import matrices
-from unpooled.readers.expression import read_expression
+from unpooled.readers.expression import matrices, read_expression
 from unpooled.readers.gene_sets import read_gene_sets
 from unpooled.readers.mapping import SiteMapping
 

@@ -8,10 +8,8 @@ from hypothesis import strategies as st
 
 from unpooled.errors import Refusal
 from unpooled.limits import Limit
-from unpooled.readers import delimited
-from unpooled.readers.columns import Table
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.tables import read_table
+from unpooled.readers.tables import Table, delimited, read_table
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from unpooled.readers.columns import Table
+from unpooled.readers.tables import Table
 
 LEAST_PEOPLE = 5
 FILL_IN = "FILL IN"

@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from unpooled.api.arguments import Out, check_out, read, saved
-from unpooled.errors import Refusal, nearest, refuse_all
+from unpooled.errors import Refusal, nearest, noting, refuse_all
 from unpooled.files import atomic_file, refuse_to_overwrite, refuse_to_replace_input
 from unpooled.readers.mapping import MappingLike, mapping_of
 from unpooled.readers.records import Records
-from unpooled.readers.source import Data, noting, sources_of
+from unpooled.readers.source import Data, sources_of
 from unpooled.report.result import Result
 from unpooled.report.storage import write_table
 from unpooled.site import rehearsal

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from unpooled.errors import Refusal, refuse_all
+from unpooled.errors import Refusal, noting, refuse_all
 from unpooled.limits import Limit
-from unpooled.readers.delimited import open_lines
-from unpooled.readers.source import noting
+from unpooled.readers.tables.delimited import open_lines
 
 GENE_SETS = Limit("gene sets", 100_000, "Keep the collections that the study needs.")
 MEMBERS = Limit("genes in all sets together", 20_000_000, "Keep the collections that the study needs.")

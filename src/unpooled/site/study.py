@@ -15,11 +15,10 @@ from pydantic import Field
 from unpooled import analyses
 from unpooled.analyses.base import Analysis, Settings
 from unpooled.documents import Document, plain, read_toml
-from unpooled.errors import Refusal, nearest, refuse_all
+from unpooled.errors import Refusal, nearest, noting, refuse_all
 from unpooled.leakage import disclosures as gate
 from unpooled.leakage.terms import Publication
 from unpooled.network.identity import Directory, PublicKeys
-from unpooled.readers.source import noting
 from unpooled.secure.disclosure import Disclosure, Operation
 from unpooled.secure.roles import Roles
 from unpooled.site.membership import HubTable, Parties, RoleTable

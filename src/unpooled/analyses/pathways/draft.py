@@ -6,10 +6,9 @@ from pathlib import Path
 
 from unpooled.analyses.drafting import FILL_IN, blank, guess, option
 from unpooled.errors import Refusal
-from unpooled.readers.expression import read_expression
+from unpooled.readers.expression import WrongScale, read_expression
 from unpooled.readers.gene_sets import read_gene_sets
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.scale import WrongScale
 from unpooled.readers.source import Source
 
 

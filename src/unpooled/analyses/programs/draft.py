@@ -17,11 +17,10 @@ from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.errors import Refusal
 from unpooled.readers.cells.donors import N_CELLS, NOT_PERSONS
 from unpooled.readers.cells.sources import openers
-from unpooled.readers.columns import Table
 from unpooled.readers.labels import fold
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, describe
-from unpooled.readers.tables import damaged, read_table
+from unpooled.readers.tables import Table, damaged, read_table
 
 _PERSONS = (
     "person",

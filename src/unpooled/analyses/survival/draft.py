@@ -20,12 +20,10 @@ from unpooled.analyses.drafting import (
 )
 from unpooled.arrays import Floats
 from unpooled.errors import Refusal
-from unpooled.readers.columns import Table
-from unpooled.readers.durations import units_named
+from unpooled.readers.clinical import patient_column, units_named
 from unpooled.readers.mapping import DAYS, SiteMapping
-from unpooled.readers.patients import patient_column
 from unpooled.readers.source import Source
-from unpooled.readers.tables import read_table
+from unpooled.readers.tables import Table, read_table
 
 _ENDPOINTS = (
     "os",

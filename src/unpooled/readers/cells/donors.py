@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from unpooled.arrays import Integers
-from unpooled.errors import Refusal, nearest, refuse_all
+from unpooled.errors import Refusal, nearest, noting, refuse_all
 from unpooled.limits import Limit
-from unpooled.readers.columns import Table
 from unpooled.readers.labels import fold
-from unpooled.readers.source import noting
+from unpooled.readers.tables import Table
 
 DONORS = Limit("donors", 100_000, "Check that the donor column names donors, not cells.")
 CELL_TYPES = Limit("cell types", 1_000, "Check that the column names cell types, not cells.")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unpooled.arrays import Integers, Mask
-from unpooled.errors import Refusal, refuse_all
+from unpooled.errors import Refusal, noting, refuse_all
 from unpooled.limits import Limit
 from unpooled.progress import working
 from unpooled.readers.cells.donors import N_CELLS, Donors, Kinds, Wanted, gather_donors, sort_rows
@@ -20,7 +20,7 @@ from unpooled.readers.genes import GeneAxis, identify_genes
 from unpooled.readers.labels import label
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.records import Records, empty_table, leave_out
-from unpooled.readers.source import Source, noting
+from unpooled.readers.source import Source
 from unpooled.readers.tables import damaged
 
 if TYPE_CHECKING:

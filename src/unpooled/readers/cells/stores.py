@@ -15,10 +15,10 @@ import pandas as pd
 from unpooled.errors import Refusal
 from unpooled.limits import Limit
 from unpooled.readers.cells.blocks import Compressed, Dense, Matrix
-from unpooled.readers.columns import Table
 from unpooled.readers.genes import GENES
 from unpooled.readers.labels import fold_name
 from unpooled.readers.mapping import SiteMapping
+from unpooled.readers.tables import Table
 
 if TYPE_CHECKING:
     from anndata import AnnData

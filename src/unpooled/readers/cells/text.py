@@ -12,12 +12,11 @@ from unpooled.arrays import Integers
 from unpooled.errors import Refusal, nearest
 from unpooled.readers.cells.blocks import Dense, Matrix, MatrixMarket
 from unpooled.readers.cells.stores import CELLS, Cells, Layer, X
-from unpooled.readers.columns import Table
 from unpooled.readers.genes import GENES
 from unpooled.readers.labels import fold_name
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source
-from unpooled.readers.tables import read_table
+from unpooled.readers.tables import Table, read_table
 
 _MATRIX = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.gz)?")
 _CELL_TABLE = re.compile(r".*(?:cell|meta|obs|annot).*\.(?:[ct]sv(?:\.gz)?|txt|xlsx|parquet)", re.IGNORECASE)

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from unpooled.analyses.dominance import DOMINANCE
-from unpooled.errors import Refusal, refuse_all
+from unpooled.errors import Refusal, noting, refuse_all
 from unpooled.readers.records import Records
-from unpooled.readers.source import noting
 from unpooled.secure.disclosure import Point
 from unpooled.secure.roles import Roles
 from unpooled.site.deployed.home import Home

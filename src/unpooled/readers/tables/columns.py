@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unpooled.arrays import Floats, Mask
-from unpooled.errors import Refusal, nearest, refuse_all
+from unpooled.errors import Refusal, nearest, noting, refuse_all
 from unpooled.readers.labels import MISSING, WHOLE_NUMBER, fold, fold_name, label
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.numbers import NotANumber, is_text, to_numbers
-from unpooled.readers.source import noting
+from unpooled.readers.tables.numbers import NotANumber, is_text, to_numbers
 
 _TRUTH = {"true": "1", "false": "0"}
 

@@ -11,12 +11,11 @@ import pandas as pd
 from unpooled.arrays import Floats
 from unpooled.errors import Refusal, nearest
 from unpooled.limits import Limit
-from unpooled.readers.columns import Table
 from unpooled.readers.genes import GENES
 from unpooled.readers.labels import label
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, describe
-from unpooled.readers.tables import damaged, read_table
+from unpooled.readers.tables import Table, damaged, read_table
 
 SAMPLES = Limit("samples", 200_000, "Split the cohort between sites, or use `programs` for single cells.")
 VALUES = Limit("expression values", 1_000_000_000, "Keep only the genes that are in the gene sets.")

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from unpooled.arrays import Integers
-from unpooled.errors import Refusal, refuse_all
-from unpooled.readers.columns import Table
+from unpooled.errors import Refusal, noting, refuse_all
 from unpooled.readers.labels import label
-from unpooled.readers.layout import is_number
 from unpooled.readers.records import leave_out
-from unpooled.readers.source import noting
+from unpooled.readers.tables import Table
+from unpooled.readers.tables.layout import is_number
 
 SAMPLE_COLUMN = re.compile(r"sample|patient|subject|donor|barcode|(\b|_)id$", re.I)
 

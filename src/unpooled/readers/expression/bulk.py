@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 
 from unpooled.arrays import Floats, Mask
-from unpooled.errors import Refusal, refuse_all
-from unpooled.readers.columns import Table
+from unpooled.errors import Refusal, noting, refuse_all
+from unpooled.readers.expression.matrices import Matrix, check_matrix_size, from_anndata, is_anndata, stack
+from unpooled.readers.expression.matrix_tables import from_table
+from unpooled.readers.expression.samples import aligned, describe_samples, rows_of
+from unpooled.readers.expression.scale import check_scale
 from unpooled.readers.genes import ROW_NAMES, GeneAxis, identify_genes
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.matrices import Matrix, check_matrix_size, from_anndata, is_anndata, stack
-from unpooled.readers.matrix_tables import from_table
 from unpooled.readers.records import Records, empty_table, leave_out
-from unpooled.readers.samples import aligned, describe_samples, rows_of
-from unpooled.readers.scale import check_scale
-from unpooled.readers.source import Source, noting
-from unpooled.readers.tables import read_table
+from unpooled.readers.source import Source
+from unpooled.readers.tables import Table, read_table
 
 Scale = Literal["log", "counts"]
 

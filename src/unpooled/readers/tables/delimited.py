@@ -19,7 +19,7 @@ from pyarrow import csv as arrow_csv
 from unpooled.errors import Refusal
 from unpooled.limits import Limit
 from unpooled.readers.labels import fold_name, label
-from unpooled.readers.layout import find_delimiter, find_header, is_comment
+from unpooled.readers.tables.layout import find_delimiter, find_header, is_comment
 
 ROWS = Limit("rows in one table", 20_000_000, "Export only the rows that the study needs.")
 COLUMNS = Limit("columns in one table", 250_000, "Export only the columns that the study needs.")

@@ -10,16 +10,20 @@ import numpy as np
 import pandas as pd
 
 from unpooled.arrays import Floats
-from unpooled.errors import Refusal, refuse_all
+from unpooled.errors import Refusal, noting, refuse_all
 from unpooled.files import from_cell
-from unpooled.readers.columns import Table
-from unpooled.readers.durations import question_unit, read_times, times_from_dates
+from unpooled.readers.clinical.durations import question_unit, read_times, times_from_dates
+from unpooled.readers.clinical.patients import (
+    PATIENT_COLUMNS,
+    identify_patients,
+    join_patients,
+    patient_column,
+)
 from unpooled.readers.labels import label
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.patients import PATIENT_COLUMNS, identify_patients, join_patients, patient_column
 from unpooled.readers.records import Records, empty_table, leave_out
-from unpooled.readers.source import Source, describe, noting
-from unpooled.readers.tables import read_table
+from unpooled.readers.source import Source, describe
+from unpooled.readers.tables import Table, read_table
 
 NO_GROUP = "all"
 

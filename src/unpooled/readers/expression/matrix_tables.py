@@ -11,13 +11,13 @@ import pandas as pd
 
 from unpooled.arrays import Mask
 from unpooled.errors import Refusal
-from unpooled.readers.columns import Table, as_texts
-from unpooled.readers.delimited import open_lines
+from unpooled.readers.expression.matrices import Matrix, check_matrix_size
+from unpooled.readers.expression.samples import SAMPLE_COLUMN
 from unpooled.readers.genes import SYMBOL_COLUMNS
 from unpooled.readers.labels import MISSING, fold, fold_name, label
-from unpooled.readers.layout import is_number
-from unpooled.readers.matrices import Matrix, check_matrix_size
-from unpooled.readers.samples import SAMPLE_COLUMN
+from unpooled.readers.tables.columns import Table, as_texts
+from unpooled.readers.tables.delimited import open_lines
+from unpooled.readers.tables.layout import is_number
 
 _NAMING = (*SYMBOL_COLUMNS, "gene", "gene_id", "name", "description", "entrez", "entrez_id", "entrez_gene_id")
 _MEASURING = (

@@ -9,8 +9,8 @@ import pandas as pd
 
 from unpooled.arrays import Floats
 from unpooled.errors import Refusal
-from unpooled.readers.columns import Table
 from unpooled.readers.labels import MISSING, fold, label
+from unpooled.readers.tables import Table
 
 _ORDERS = ("dmy", "mdy", "ymd")
 _TIME_OF_DAY = re.compile(

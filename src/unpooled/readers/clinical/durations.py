@@ -8,9 +8,9 @@ import numpy as np
 
 from unpooled.arrays import Floats
 from unpooled.errors import Refusal
-from unpooled.readers.columns import Table
-from unpooled.readers.dates import read_dates
+from unpooled.readers.clinical.dates import read_dates
 from unpooled.readers.mapping import DAYS
+from unpooled.readers.tables import Table
 
 _UNIT_WORDS = {
     **{word: unit for unit in DAYS for word in (unit, unit.removesuffix("s"))},

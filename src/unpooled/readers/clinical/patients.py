@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unpooled.errors import Refusal
-from unpooled.readers.columns import Table
+from unpooled.readers.tables import Table
 
 PATIENT_COLUMNS = (
     *("USUBJID", "patient_id", "subject_id", "SUBJID", "participant_id", "person_id", "pat_id", "patient"),

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from unpooled.arrays import Mask
 from unpooled.errors import Refusal, nearest
-from unpooled.readers.columns import Table
-from unpooled.readers.delimited import check_size, read_delimited
 from unpooled.readers.labels import fold, label
-from unpooled.readers.layout import find_header, named
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.numbers import is_text
 from unpooled.readers.source import Source, describe
+from unpooled.readers.tables.columns import Table
+from unpooled.readers.tables.delimited import check_size, read_delimited
+from unpooled.readers.tables.layout import find_header, named
+from unpooled.readers.tables.numbers import is_text
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".sav": "sav", ".zsav": "sav", ".dta": "dta"}
