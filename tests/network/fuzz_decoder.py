@@ -54,14 +54,16 @@ def attempt(chance):
     )
     head, body = parcel.heads["south"], bytes(parcel.body)
     if where in (1, 2):
-        fields = msgpack.unpackb(head[2:-64])
+        fields = msgpack.unpackb(head[2:-124])
         fields[chance.randrange(len(fields))] = chance.choice([2**63, -1, b"", bytes(32), "", [], None])
-        signed = damaged(head[:-64], chance) if where == 1 else head[:2] + msgpack.packb(fields)
-        head = signed + SENDER.sign("envelope", signed)
+        signed = damaged(head[:-124], chance) if where == 1 else head[:2] + msgpack.packb(fields)
+        _, key = envelope.open_head(head, ADDRESS, SENDER.public, "south", READER)
+        signed, nonce = signed + SENDER.sign("envelope", signed), chance.randbytes(12)
+        head = signed + nonce + SENDER.wrapper_to(READER.public).encrypt(nonce, key, signed + b"south")
     head, body = damaged(head, chance) if where == 3 else head, damaged(body, chance) if where == 4 else body
     try:
-        checked = envelope.read_head(head, ADDRESS, "south", SENDER.public)
-        codec.decode(envelope.unseal(checked, memoryview(body), READER), Any)
+        opened = envelope.open_head(head, ADDRESS, SENDER.public, "south", READER)
+        codec.decode(envelope.open_body(*opened, memoryview(body)), Any)
     except (BadMessage, codec.Malformed) as refusal:
         return type(refusal).__name__
     return "opened"

@@ -19,7 +19,7 @@ def sealed(address=ADDRESS, sender=SENDER):
 
 
 def opened(head, body, reader=READER):
-    return bytes(envelope.unseal(envelope.read_head(head, ADDRESS, "south", SENDER.public), body, reader))
+    return bytes(envelope.open_body(*envelope.open_head(head, ADDRESS, SENDER.public, "south", reader), body))
 
 
 def flipped(data, position):
@@ -33,7 +33,7 @@ def test_only_a_reader_can_open_a_message():
     assert opened(parcel.heads["south"], parcel.body) == SECRET
     assert SECRET not in bytes(parcel.body) + parcel.heads["south"]
     assert bytes(parcel.body) != bytes(sealed().body)
-    with pytest.raises(BadMessage, match="cannot be decrypted"):
+    with pytest.raises(BadMessage, match="another party or key"):
         opened(parcel.heads["south"], parcel.body, OTHER)
 
 
@@ -59,6 +59,42 @@ def test_a_change_to_any_byte_is_refused():
 def test_a_message_out_of_its_place_is_refused(parcel, head, fault):
     with pytest.raises(BadMessage, match=fault):
         opened(parcel.heads[head], parcel.body)
+
+
+def rewrapped(head, key, wrapper):
+    """`head` as it was signed, with `key` wrapped for south."""
+    signed, nonce = head[:-60], os.urandom(12)
+    return signed + nonce + wrapper.encrypt(nonce, key, signed + b"south")
+
+
+def test_a_reader_cannot_pass_a_message_on_as_if_from_its_sender():
+    parcel = envelope.seal([memoryview(SECRET)], ADDRESS, SENDER, {"west": OTHER.public})
+    head, key = envelope.open_head(parcel.heads["west"], ADDRESS, SENDER.public, "west", OTHER)
+    for wrapper in (OTHER.wrapper_to(READER.public), OTHER.wrapper_from(head.ephemeral)):
+        with pytest.raises(BadMessage, match="another party"):
+            opened(rewrapped(parcel.heads["west"], key, wrapper), parcel.body)
+    assert (
+        opened(rewrapped(parcel.heads["west"], key, SENDER.wrapper_to(READER.public)), parcel.body) == SECRET
+    )
+
+
+def test_one_signature_stands_for_one_key():
+    parcel = sealed()
+    head = rewrapped(parcel.heads["south"], os.urandom(32), SENDER.wrapper_to(READER.public))
+    with pytest.raises(BadMessage, match="another key than"):
+        opened(head, parcel.body)
+
+
+def test_two_names_with_one_key_share_neither_a_nonce_nor_their_mail():
+    readers = dict.fromkeys(["south", "twin"], READER.public)
+    parcels = [envelope.seal([memoryview(SECRET)], ADDRESS, SENDER, readers) for _ in range(20)]
+    assert len({head[-60:-48] for parcel in parcels for head in parcel.heads.values()}) == 40
+    with pytest.raises(BadMessage, match="another party"):
+        opened(parcels[0].heads["twin"], parcels[0].body)
+
+
+def test_the_key_to_send_with_does_not_follow_from_the_stored_secret():
+    assert Identity(bytes(32)).ephemeral != Identity(bytes(32)).ephemeral
 
 
 def test_another_protocol_version_is_named(monkeypatch):

@@ -3,11 +3,10 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from unpooled.network import codec, envelope
-from unpooled.network.envelope import Address, BadMessage
+from unpooled.network.envelope import Address, BadMessage, Head
 from unpooled.network.identity import Directory, Identity, derive
 from unpooled.network.mailbox import Mailbox
 
@@ -73,11 +72,18 @@ class Endpoint:
     async def receive(self, step: str, sender: str, kind: Any) -> Any:
         """The value of type `kind` that `sender` sent to this party at `step`."""
         address = Address(self.study, self.run, step, sender)
-        verify = cache(lambda head: envelope.read_head(head, address, self.me, self.directory[sender]))
+        opened: dict[bytes, tuple[Head, bytes]] = {}
+
+        def verify(sealed: bytes) -> Head:
+            if sealed not in opened:
+                keys = self.directory[sender]
+                opened[sealed] = envelope.open_head(sealed, address, keys, self.me, self.identity)
+            return opened[sealed][0]
+
         sealed_head, body = await self.mailbox.fetch(step, sender, verify)
-        head = verify(sealed_head)
+        verify(sealed_head)  # whether or not the mailbox has
         try:
-            value = codec.decode(envelope.unseal(head, body, self.identity), kind)
+            value = codec.decode(envelope.open_body(*opened[sealed_head], body), kind)
         except codec.Malformed as error:
             raise BadMessage(sender, f"is {error}", "Install the same release everywhere.") from None
         if sender != self.me:

@@ -1,12 +1,13 @@
 """Sealing and opening messages. No I/O.
 
-A parcel is one body, encrypted once under a fresh key, and a small signed head for each reader:
+A parcel is one body, encrypted under a fresh key, and a small head for each reader:
 
-    head = version (2 bytes) | MessagePack fields | Ed25519 signature (64 bytes)
+    head = version (2 bytes) | MessagePack fields | Ed25519 signature (64) | nonce (12) | wrapped key (48)
     body = AES-256-GCM ciphertext | tag
 
-The fields bind the body's size and BLAKE3 to study, run, step, sender and reader, and hold the body's key
-wrapped for that reader by ephemeral X25519. So a message to 5,000 readers costs one body and 5,000 heads.
+The signed fields bind the hashes of the body and of its key to study, run, step and sender. Only the wrapped key
+differs between readers: it is encrypted by ephemeral X25519, and bound to the rest of the head and to its reader's
+name. So a message to 5,000 readers costs one body and one signature, and all who accept it read the same.
 """
 
 import os
@@ -23,11 +24,13 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from unpooled.errors import SharedRefusal
 from unpooled.network.identity import Identity, PublicKeys
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 LARGEST_HEAD = 2048
 LARGEST_BODY = 4 * 2**30
 _VERSION = PROTOCOL_VERSION.to_bytes(2, "big")
-_SIGNATURE_BYTES, _TAG_BYTES = 64, 16
+_SIGNATURE_BYTES, _KEY_BYTES, _NONCE_BYTES, _TAG_BYTES = 64, 32, 12, 16
+_WRAP_BYTES = _NONCE_BYTES + _KEY_BYTES + _TAG_BYTES
+_BODY_NONCE = bytes(_NONCE_BYTES)  # a body's key is never used for another
 
 
 class Address(NamedTuple):
@@ -38,16 +41,17 @@ class Address(NamedTuple):
 
 
 class Head(NamedTuple):
+    """The signed fields."""
+
     study: bytes
     run: bytes
     step: str
     sender: str
-    reader: str
     size: int
     digest: bytes
-    nonce: bytes
+    key_digest: bytes
+    """GCM alone would let one body decrypt under two keys."""
     ephemeral: bytes
-    wrapped_key: bytes
 
 
 @dataclass(frozen=True)
@@ -70,46 +74,59 @@ def seal(
     if size > LARGEST_BODY:
         cause = f"The message for {address.step} is past the limit of {LARGEST_BODY >> 30} GiB."
         raise SharedRefusal(cause, "Use fewer genes.")
-    key, nonce, body = os.urandom(32), os.urandom(12), np.empty(size, np.uint8).data
-    cipher, written = Cipher(algorithms.AES(key), modes.GCM(nonce)).encryptor(), 0
+    key, body = os.urandom(_KEY_BYTES), np.empty(size, np.uint8).data
+    cipher, written = Cipher(algorithms.AES(key), modes.GCM(_BODY_NONCE)).encryptor(), 0
     for piece in pieces:
         written += cipher.update_into(piece, body[written:])
     body[written:] = cipher.finalize() + cipher.tag
 
-    digest, heads, place = blake3(body).digest(), {}, msgpack.packb(address)
+    head = Head(*address, size, blake3(body).digest(), blake3(key).digest(), sender.ephemeral)
+    fields = _VERSION + msgpack.packb(head)
+    signed, heads = fields + sender.sign("envelope", fields), {}
     for name, keys in readers.items():
-        wrapped = sender.wrapper_to(keys).encrypt(nonce, key, place)
-        fields = _VERSION + msgpack.packb(
-            Head(*address, name, size, digest, nonce, sender.ephemeral, wrapped)
-        )
-        heads[name] = fields + sender.sign("envelope", fields)
-    return Parcel(heads, body, digest)
+        nonce = os.urandom(_NONCE_BYTES)
+        heads[name] = signed + nonce + sender.wrapper_to(keys).encrypt(nonce, key, signed + name.encode())
+    return Parcel(heads, body, head.digest)
 
 
-def read_head(head: bytes, expected: Address, reader: str, sender: PublicKeys) -> Head:
-    """The fields of a head that is genuine and meant for this place in this run."""
-    name, fields, signature = expected.sender, head[:-_SIGNATURE_BYTES], head[-_SIGNATURE_BYTES:]
-    if len(head) > LARGEST_HEAD:
-        raise BadMessage(name, "is too large")
+def open_head(
+    sealed: bytes, expected: Address, sender: PublicKeys, name: str, reader: Identity
+) -> tuple[Head, bytes]:
+    """The fields and the body's key, if the head is genuine, and meant for this place and the reader `name`."""
+    if len(sealed) > LARGEST_HEAD:
+        raise BadMessage(expected.sender, "is too large")
+    signed, wrap = sealed[:-_WRAP_BYTES], sealed[-_WRAP_BYTES:]
+    head = _signed_fields(signed, expected, sender)
+    try:
+        nonce, wrapped = wrap[:_NONCE_BYTES], wrap[_NONCE_BYTES:]
+        key = reader.wrapper_from(head.ephemeral).decrypt(nonce, wrapped, signed + name.encode())
+    except (InvalidTag, ValueError):
+        raise BadMessage(head.sender, "was changed on its way, or is for another party or key") from None
+    if blake3(key).digest() != head.key_digest:
+        raise BadMessage(head.sender, "holds another key than the one that was signed")
+    return head, key
+
+
+def _signed_fields(signed: bytes, expected: Address, sender: PublicKeys) -> Head:
+    name, fields, signature = expected.sender, signed[:-_SIGNATURE_BYTES], signed[-_SIGNATURE_BYTES:]
+    if fields[:2] != _VERSION:
+        fault = "was changed on its way, or uses another protocol version"
+        raise BadMessage(name, fault, "Install the same release everywhere.")
     if not sender.signed("envelope", fields, signature):
         raise BadMessage(name, "was changed on its way, or is not signed with that party's key")
-    if fields[:2] != _VERSION:
-        raise BadMessage(name, "uses another protocol version", "Install the same release everywhere.")
     try:
-        found = Head(*msgpack.unpackb(fields[2:]))
-        if list(map(type, found)) != list(Head.__annotations__.values()):
+        head = Head(*msgpack.unpackb(fields[2:]))
+        if list(map(type, head)) != list(Head.__annotations__.values()):
             raise TypeError
     except (ValueError, TypeError, msgpack.UnpackException):
         raise BadMessage(name, "is malformed") from None
-    if found.study != expected.study:
+    if head.study != expected.study:
         raise BadMessage(name, "belongs to a different study", "Give every party the same study and files.")
-    if found[:4] != expected:
+    if head[:4] != expected:
         raise BadMessage(name, "was replayed from another run or step")
-    if found.reader != reader:
-        raise BadMessage(name, "is addressed to another party")
-    if not _TAG_BYTES <= found.size <= LARGEST_BODY:
+    if not _TAG_BYTES <= head.size <= LARGEST_BODY:
         raise BadMessage(name, "is too large")
-    return found
+    return head
 
 
 def check_body(head: Head, body: memoryview) -> None:
@@ -117,17 +134,14 @@ def check_body(head: Head, body: memoryview) -> None:
         raise BadMessage(head.sender, "was changed on its way")
 
 
-def unseal(head: Head, body: memoryview, reader: Identity) -> memoryview:
-    """The plaintext of the body that a checked head stands for."""
+def open_body(head: Head, key: bytes, body: memoryview) -> memoryview:
+    """The plaintext of the body that an opened head stands for."""
     check_body(head, body)
+    cipher = Cipher(algorithms.AES(key), modes.GCM(_BODY_NONCE, bytes(body[-_TAG_BYTES:]))).decryptor()
     plain = np.empty(head.size, np.uint8).data
+    written = cipher.update_into(body[:-_TAG_BYTES], plain)
     try:
-        key = reader.wrapper_from(head.ephemeral).decrypt(
-            head.nonce, head.wrapped_key, msgpack.packb(head[:4])
-        )
-        cipher = Cipher(algorithms.AES(key), modes.GCM(head.nonce, bytes(body[-_TAG_BYTES:]))).decryptor()
-        written = cipher.update_into(body[:-_TAG_BYTES], plain)
         cipher.finalize()
-    except (InvalidTag, ValueError):
-        raise BadMessage(head.sender, "cannot be decrypted with this party's key") from None
+    except InvalidTag:
+        raise BadMessage(head.sender, "cannot be decrypted") from None
     return plain[:written]

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from nacl.exceptions import CryptoError
-from nacl.signing import VerifyKey
+from nacl.signing import SigningKey, VerifyKey
 
 _PREFIX = "unpooled1:"
 
@@ -61,7 +61,7 @@ class PublicKeys:
 
     def signed(self, purpose: str, message: bytes, signature: bytes) -> bool:
         try:
-            # libsodium is quicker at this than OpenSSL, and also refuses keys of small order.
+            # libsodium is quicker at signatures than OpenSSL, and also refuses keys of small order.
             VerifyKey(self.signing).verify(_labelled(purpose, message), signature)
         except CryptoError:
             return False
@@ -82,14 +82,19 @@ class Identity:
 
     def __init__(self, secret: bytes | None = None) -> None:
         self.secret = os.urandom(32) if secret is None else secret
-        self.signing = Ed25519PrivateKey.from_private_bytes(derive(self.secret, "signing key"))
+        self._signing = SigningKey(derive(self.secret, "signing key"))
         self.receiving = X25519PrivateKey.from_private_bytes(derive(self.secret, "receiving key"))
         self.login = Ed25519PrivateKey.from_private_bytes(derive(self.secret, "login key"))
-        keys = self.signing, self.receiving, self.login
-        self.public = PublicKeys(*(key.public_key().public_bytes_raw() for key in keys))
+        receiving, login = (key.public_key().public_bytes_raw() for key in (self.receiving, self.login))
+        self.public = PublicKeys(bytes(self._signing.verify_key), receiving, login)
         self._ephemeral = X25519PrivateKey.generate()  # never stored, so it ends with the process
         self.ephemeral = self._ephemeral.public_key().public_bytes_raw()
         self._wrappers: dict[tuple[bytes, bytes], AESGCM] = {}
+
+    @property
+    def signing(self) -> Ed25519PrivateKey:
+        """The signing key in the form that certificates take."""
+        return Ed25519PrivateKey.from_private_bytes(bytes(self._signing))
 
     def wrapper_to(self, reader: PublicKeys) -> AESGCM:
         """Wraps keys for `reader`, who also needs `ephemeral`. The sender's stored secret cannot unwrap them."""
@@ -106,4 +111,4 @@ class Identity:
 
     def sign(self, purpose: str, message: bytes) -> bytes:
         """`purpose` keeps a signature on one kind of record from passing for one on another."""
-        return self.signing.sign(_labelled(purpose, message))
+        return self._signing.sign(_labelled(purpose, message)).signature
