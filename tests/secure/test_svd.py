@@ -75,9 +75,9 @@ def test_a_single_entry_that_holds_the_whole_norm_does_not_wrap(by):
         assert_equals_lapack(secure(matrix, 1, by), matrix, by)
 
 
-def test_a_matrix_larger_than_a_chunk_and_a_panel(monkeypatch):
+def test_a_matrix_larger_than_a_chunk_and_a_strip(monkeypatch):
     monkeypatch.setattr(seat, "CHUNK", 100)
-    monkeypatch.setattr(ring, "PANEL", 7)
+    monkeypatch.setattr(ring, "TERMS", 7)
     assert_equals_lapack(secure(example(), 6, "rows"), example(), "rows")
 
 

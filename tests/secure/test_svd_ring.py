@@ -9,9 +9,7 @@ from hypothesis.extra.numpy import arrays
 from unpooled.secure.svd import ring, truncation
 
 MODULUS = 2**64
-LOWEST_LIMBS = (-(2**21) - 2**42 - 2**63) % MODULUS
-HIGHEST_LIMBS = 2**21 - 1 + (2**20 - 1 << 22) + (2**20 - 1 << 43)
-EDGES = [0, 1, 2**21, 2**42, 2**63 - 1, 2**63, MODULUS - 1, LOWEST_LIMBS, HIGHEST_LIMBS]
+EDGES = [0, 1, 2**32, 2**63 - 1, 2**63, MODULUS - 1]
 word = st.integers(0, MODULUS - 1) | st.sampled_from(EDGES)
 side = st.integers(0, 5)
 
@@ -24,41 +22,26 @@ def exact(left, right):
     return (left.astype(object) @ right.astype(object) % MODULUS).astype(np.uint64)
 
 
+@pytest.fixture(scope="module", params=[0, np.inf], ids=["compiled", "numpy"])
+def either_multiplier(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ring, "WORTH_COMPILING", request.param)
+        yield
+
+
 @given(st.data(), side, side, side)
-def test_product_and_gram_equal_integer_arithmetic(data, n, p, k):
-    left, right = data.draw(words(n, p)), data.draw(words(n, k))
-    assert np.array_equal(ring.product(left, right), exact(left.T, right))
+def test_product_and_gram_equal_integer_arithmetic(either_multiplier, data, n, p, k):
+    left, right = data.draw(words(n, p)), data.draw(words(p, k))
+    assert np.array_equal(ring.product(left, right), exact(left, right))
     assert np.array_equal(ring.unpack(ring.gram(left)), exact(left, left.T))
 
 
-@given(st.data(), side, side)
-def test_rotate_equals_integer_arithmetic(data, n, k):
-    rotation = data.draw(arrays(np.int64, (n, n), elements=st.integers(-(2**27), 2**27)))
-    shares = data.draw(words(n, k))
-    assert np.array_equal(ring.rotate(rotation.astype(float), shares), exact(rotation, shares))
-
-
-def test_long_sums_of_the_largest_limbs_stay_exact():
-    jitter = np.random.default_rng(0).integers(0, 2, (2, 3 * ring.BLOCK + 1), np.uint64)
-    rows = np.stack([LOWEST_LIMBS + jitter[0], HIGHEST_LIMBS - jitter[1]])
-    assert np.array_equal(ring.unpack(ring.gram(rows)), exact(rows, rows.T))
-    assert np.array_equal(ring.product(rows.T, rows.T), exact(rows, rows.T))
-
-
-def test_rotate_stays_exact_at_its_stated_bounds():
-    jitter = np.random.default_rng(0).integers(0, 2, (2, 2**16))
-    rotation, shares = 2**21 - jitter[:1], ~jitter[1:].T.astype(np.uint64)
-    assert np.array_equal(ring.rotate(rotation.astype(float), shares), exact(rotation, shares))
-
-
-def test_panels_join_up(monkeypatch):
-    monkeypatch.setattr(ring, "PANEL", 4)
-    random = np.random.default_rng(0)
-    square, rotation = random.integers(0, MODULUS, (11, 11), np.uint64), random.integers(-99, 99, (11, 11))
-    assert np.array_equal(ring.unpack(ring.gram(square)), exact(square, square.T))
-    assert np.array_equal(ring.product(square, square), exact(square.T, square))
-    lower = ring.rotate(rotation.astype(float), square, lower=True)
-    assert np.array_equal(np.tril(lower), np.tril(exact(rotation, square)))
+def test_bands_and_strips_join_up_and_a_factor_may_be_signed(either_multiplier):
+    random, rows, terms = np.random.default_rng(0), 2 * ring.BAND + 3, ring.TERMS + 37
+    shares = random.integers(0, MODULUS, (rows, terms), np.uint64)
+    rotation = random.integers(-(2**31), 2**31, (rows, terms), np.int32)
+    assert np.array_equal(ring.unpack(ring.gram(shares)), exact(shares, shares.T))
+    assert np.array_equal(ring.product(rotation, shares.T), exact(rotation, shares.T))
 
 
 @given(st.floats(-(2**30), 2**30))

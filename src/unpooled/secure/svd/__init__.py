@@ -1,7 +1,7 @@
 """The top singular values and vectors of a matrix that sites hold by rows or by columns.
 
 Read `protocol` first. It calls `survey`, `sharing` and `blinding` in turn, and those use the joint steps in
-`seat`. `ring`, `truncation`, `precision`, `spectrum` and `local` are arithmetic, without I/O.
+`seat`. `ring`, `kernel`, `truncation`, `precision`, `spectrum` and `local` are arithmetic, without I/O.
 """
 
 from unpooled.secure.svd.local import pooled_by_columns, pooled_by_rows

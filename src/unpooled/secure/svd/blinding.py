@@ -18,6 +18,9 @@ from unpooled.secure.svd.precision import PRODUCT_BITS, ROTATION_BITS, ROW_BITS
 from unpooled.secure.svd.seat import A, B, Seat, revealed
 from unpooled.secure.svd.spectrum import Rank, judge
 
+Rotation = NDArray[np.int32]
+"""R, (side, side), in fixed point."""
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -27,12 +30,12 @@ class Verdict:
     tied: bool
 
 
-async def blind(seat: Seat, gram: Words, side: int) -> Floats:
+async def blind(seat: Seat, gram: Words, side: int) -> Rotation:
     """A and B, with shares of G's triangle, open R G R' to D. Returns R."""
     rotation = await _agree_on_rotation(seat, side)
     gram = await seat.truncate("gram", gram)
-    turned = await seat.truncate("turned", ring.rotate(rotation, ring.unpack(gram)))
-    turned = ring.pack(ring.rotate(rotation, turned.T, lower=True))
+    turned = await seat.truncate("turned", ring.product(rotation, ring.unpack(gram).T))
+    turned = ring.pack(ring.product(rotation, turned.T, lower=True))
     await seat.reveal("blinded", turned, among=(A, B), to=seat.round.roles.solver, drop=ROTATION_BITS)
     return rotation
 
@@ -54,9 +57,9 @@ async def deal_eigenvectors(seat: Seat, vectors: Floats) -> None:
     await seat.deal("eigenvectors", ring.encode(vectors, ROW_BITS))
 
 
-async def unblind(seat: Seat, rotation: Floats, rank: int) -> Words:
+async def unblind(seat: Seat, rotation: Rotation, rank: int) -> Words:
     """A's or B's share of U = R' W (side, rank), not yet truncated."""
-    return ring.rotate(rotation.T, await seat.dealt("eigenvectors", (len(rotation), rank)))
+    return ring.product(rotation.T, await seat.dealt("eigenvectors", (len(rotation), rank)))
 
 
 async def _blinded(round: Round, side: int) -> Floats:
@@ -64,13 +67,12 @@ async def _blinded(round: Round, side: int) -> Floats:
     return ring.decode(ring.unpack(triangle), PRODUCT_BITS)
 
 
-async def _agree_on_rotation(seat: Seat, side: int) -> Floats:
-    """R in whole numbers. A sends these rather than a seed, since two machines would not round alike."""
+async def _agree_on_rotation(seat: Seat, side: int) -> Rotation:
+    """A sends R itself rather than a seed, since two machines would not round alike."""
     if seat.place == A:
         await seat.send("rotation", _haar(Stream(seat.round.seed("rotation")), side), A, B)
-    whole = await seat.round.receive_array("rotation", seat.round.roles.seats[A], (side, side), np.int32)
-    return whole.astype(np.float64)
+    return await seat.round.receive_array("rotation", seat.round.roles.seats[A], (side, side), np.int32)
 
 
-def _haar(stream: Stream, side: int) -> NDArray[np.int32]:
+def _haar(stream: Stream, side: int) -> Rotation:
     return ring.encode(orthonormal(stream.normal((side, side))), ROTATION_BITS).astype(np.int32)

@@ -1,9 +1,8 @@
-"""Fixed-point matrices in the integers modulo 2^64, multiplied exactly by floating-point BLAS.
+"""Fixed-point matrices in the integers modulo 2^64. Unsigned words wrap, so every machine gets the same bits."""
 
-A float64 holds every integer up to 2^53. Each product here cuts its words into limbs so small that no
-partial sum passes that, whatever order BLAS adds in. Every machine therefore gets the same bits.
-"""
-
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import isqrt
 from typing import Any
 
@@ -11,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unpooled.arrays import Floats, Words
+from unpooled.cores import cores
 
-BLOCK = 2048
-"""Terms in one dot product of limbs: 2^21 * 2^21 * 2048 = 2^53."""
-PANEL = 512
-"""Columns handled at once, which bounds the working memory."""
+BAND, TERMS = 32, 512
+"""The rows and columns of a left factor that are multiplied at once, and fit in the processor's cache."""
+WORTH_COMPILING = 2**28
+"""Multiplications. Below this, numpy has finished before numba has loaded."""
 
 
 def encode(values: Floats, bits: int) -> Words:
@@ -30,52 +30,27 @@ def decode(words: Words, bits: int) -> Floats:
     return np.multiply(words.view(np.int64), 2.0**-bits)
 
 
-def product(left: Words, right: Words) -> Words:
-    """`left.T @ right` for (n, p) and (n, k)."""
-    result = np.zeros((left.shape[1], right.shape[1]), np.uint64)
-    for terms in _slices(len(left), BLOCK):
-        y0, y1, y2 = _limbs(right[terms])
-        for panel in _slices(left.shape[1], PANEL):
-            x0, x1, x2 = _limbs(left[terms, panel].T)
-            result[panel] += (
-                _words(x0 @ y0)
-                + (_words(x0 @ y1 + x1 @ y0) << 22)
-                + (_words(x0 @ y2 + x2 @ y0) << 43)
-                + (_words(x1 @ y1) << 44)
-            )
-    return result
+def product(left: NDArray[np.integer], right: Words, *, lower: bool = False) -> Words:
+    """`left @ right`. With `lower`, only the lower triangle is right, for half the work."""
+    (rows, terms), columns = left.shape, right.shape[1]
+    add_product, workers = _multiplier(rows * terms * columns), cores()
+    result = np.zeros((_padded(rows), _padded(columns)), np.uint64)
+    bands = [slice(top, top + BAND) for top in range(0, rows, BAND)]
+
+    def add_bands(x: Words, y: Words, worker: int) -> None:
+        for band in bands[worker::workers]:
+            add_product(x[band], y[: band.stop] if lower else y, result[band])
+
+    with ThreadPoolExecutor(workers) as threads:
+        for start in range(0, terms, TERMS):
+            add = partial(add_bands, _strip(left, start), _strip(right.T, start))
+            list(threads.map(add, range(min(workers, len(bands)))))
+    return result[:rows, :columns]
 
 
 def gram(rows: Words) -> Words:
-    """The lower triangle of `rows @ rows.T`, packed. Symmetry halves the work of `product`."""
-    # The result is half + half.T + squares, so that each cross term is multiplied once.
-    half = np.zeros((len(rows), len(rows)), np.uint64)
-    squares = np.zeros_like(half)
-    for terms in _slices(rows.shape[1], BLOCK):
-        x0, x1, x2 = _limbs(rows[:, terms])
-        for panel in _slices(len(rows), PANEL):
-            half[panel] += (_words(x0[panel] @ x1.T) << 22) + (_words(x0[panel] @ x2.T) << 43)
-        squares += _words(x0 @ x0.T)
-        squares += _words(x1 @ x1.T) << 44
-    squares += half
-    squares += half.T
-    return pack(squares)
-
-
-def rotate(rotation: Floats, words: Words, *, lower: bool = False) -> Words:
-    """`rotation @ words`, for whole numbers in rows of length at most 2^29, and up to 2^16 terms.
-
-    By Cauchy-Schwarz, a sum against 16-bit limbs stays within 2^29 * 2^16 * 2^8 = 2^53.
-    With `lower`, only the lower triangle of the result is right, for half the work.
-    """
-    result = np.zeros((len(rotation), words.shape[1]), np.uint64)
-    for panel in _slices(words.shape[1], PANEL):
-        top = panel.start if lower else 0
-        columns = np.ascontiguousarray(words[:, panel])
-        for shift in (0, 16, 32, 48):
-            limb = (columns >> shift).astype(np.uint16).astype(np.float64)
-            result[top:, panel] += _words(rotation[top:] @ limb) << shift
-    return result
+    """The lower triangle of `rows @ rows.T`, packed."""
+    return pack(product(rows, rows.T, lower=True))
 
 
 def triangle(side: int) -> int:
@@ -97,21 +72,25 @@ def unpack(packed: Words) -> Words:
     return square
 
 
-def _limbs(words: Words) -> tuple[Floats, Floats, Floats]:
-    """Signed x0, x1, x2 of 22, 21 and 21 bits, with words = x0 + 2^22 x1 + 2^43 x2."""
-    signed = words.view(np.int64)
-    # Adding half of each lower limb's range first carries what its negative values borrow.
-    carried = signed + (2**21 + 2**42)
-    return (
-        (signed << 42 >> 42).astype(np.float64),
-        (((carried >> 22) & (2**21 - 1)) - 2**20).astype(np.float64),
-        (carried >> 43).astype(np.float64),
-    )
+def _multiplier(multiplications: int) -> Callable[[Words, Words, Words], None]:
+    if multiplications < WORTH_COMPILING:
+        return _add_product
+    from unpooled.secure.svd.kernel import add_product
+
+    return add_product
 
 
-def _words(whole: Floats) -> Words:
-    return whole.astype(np.int64).view(np.uint64)
+def _add_product(left: Words, right: Words, total: Words) -> None:
+    total[:, : len(right)] += np.einsum("it,jt->ij", left, right)
 
 
-def _slices(length: int, step: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, length, step)]
+def _strip(matrix: NDArray[np.integer], start: int) -> Words:
+    """`TERMS` columns as contiguous words, with rows of zeros added as the kernel needs."""
+    columns = matrix[:, start : start + TERMS]
+    strip = np.zeros((_padded(len(matrix)), columns.shape[1]), np.uint64)
+    strip[: len(matrix)] = columns
+    return strip
+
+
+def _padded(length: int) -> int:
+    return length + -length % 4

@@ -55,7 +55,7 @@ async def project_masks(seat: Seat, stack: Words, rank: int) -> Words:
     """D's side of `project_stack`."""
     shape = (len(stack), rank)
     await seat.deal_truncation("left", len(stack) * rank)
-    return _minus_twice(ring.product(stack, seat.mask(A, "spread", shape) + seat.mask(B, "spread", shape)))
+    return _minus_twice(ring.product(stack.T, seat.mask(A, "spread", shape) + seat.mask(B, "spread", shape)))
 
 
 async def project_stack(seat: Seat, stack: Words, left: Words) -> Words:
@@ -64,7 +64,7 @@ async def project_stack(seat: Seat, stack: Words, left: Words) -> Words:
     share, mask = await seat.truncate("left", left), seat.mask(D, "spread", left.shape)
     plus, minus = share + mask, share - mask
     kept, given = (plus, minus) if seat.place == A else (minus, plus)
-    return ring.product(stack, kept + await seat.swap("spread", given))
+    return ring.product(stack.T, kept + await seat.swap("spread", given))
 
 
 async def share_block(round: Round, columns: Floats) -> None:
