@@ -10,7 +10,7 @@ import pytest
 from synthetic_cells import TYPES, assert_sums, grouped, make_cells, read
 
 from unpooled.errors import Refusal, Refusals
-from unpooled.readers.cells import blocks
+from unpooled.readers.cells import blocks, donors, summing
 from unpooled.readers.cells.pseudobulk import Pseudobulk
 
 
@@ -78,7 +78,9 @@ def test_a_layer_of_unknown_meaning_is_offered_and_not_taken(cells, stored):
 
 @pytest.mark.parametrize("value", [0.5, -1, np.nan, np.inf, 1e30])
 @pytest.mark.parametrize("donor", ["d0", "unknown"])
-def test_every_value_is_checked(cells, monkeypatch, value, donor):
+@pytest.mark.parametrize("large", [0, summing.LARGE])
+def test_every_value_is_checked(cells, monkeypatch, value, donor, large):
+    monkeypatch.setattr(summing, "LARGE", large)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 50)
     cells.obs["donor"] = [*cells.obs["donor"][:-1], donor]
     cells.X.data[-1] = value
@@ -300,3 +302,10 @@ def test_sums_stay_exact_as_they_outgrow_32_bits(cells, count, monkeypatch):
 def test_a_misspelt_column_in_the_mapping_is_refused(cells):
     with pytest.raises(Refusal, match="Did you mean 'phenotype'"):
         read(cells, columns=["phenotype"], mapping={"labels": {"phenotpye": {"a": "b"}}})
+
+
+def test_cells_sorted_a_stretch_at_a_time_give_the_same_sums(monkeypatch):
+    cells = make_cells(cells=2_000)
+    cells.obs["donor"] = pd.Categorical([f"d{cell % 311}" for cell in range(len(cells))])
+    monkeypatch.setattr(donors, "_STRETCH", 97)
+    assert_sums(read(cells), cells)

@@ -2,6 +2,7 @@
 
 import gzip
 import tracemalloc
+from unittest.mock import patch
 
 import anndata
 import h5py
@@ -16,7 +17,7 @@ from scipy.io import mmwrite
 from synthetic_cells import assert_sums, grouped, make_cells, read
 
 from unpooled.errors import Refusal
-from unpooled.readers.cells import blocks
+from unpooled.readers.cells import blocks, summing
 from unpooled.readers.cells.summing import Sums
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*zarr")
@@ -134,10 +135,18 @@ def test_sums_are_exact_past_the_range_of_the_file(dtype, value):
     np.testing.assert_array_equal(found.counts[..., 0], found.n_cells * value)
 
 
-@given(st.integers(1, 30), st.integers(1, 30), st.sampled_from(list(LAYOUTS)), st.integers(0, 2**32))
-def test_any_matrix_adds_to_any_places(cells, genes, layout, seed):
+@pytest.mark.parametrize("large", [0, summing.LARGE])
+@given(
+    cells=st.integers(1, 130),
+    genes=st.integers(1, 30),
+    layout=st.sampled_from(list(LAYOUTS)),
+    dtype=st.sampled_from([np.uint8, np.int16, np.uint64, np.float32]),
+    top=st.sampled_from([9, 256, 300]),
+    seed=st.integers(0, 2**32),
+)
+def test_any_matrix_adds_to_any_places(large, cells, genes, layout, dtype, top, seed):
     rng = np.random.default_rng(seed)
-    values = rng.integers(9, size=(cells, genes)) * (rng.random((cells, 1)) < 0.7)
+    values = (rng.integers(top, size=(cells, genes)) * (rng.random((cells, 1)) < 0.7)).astype(dtype)
     groups, places = rng.integers(-1, 4, cells), rng.integers(-1, 6, genes)
     held = LAYOUTS[layout](sparse.csr_matrix(values))
     if layout == "dense":
@@ -145,17 +154,23 @@ def test_any_matrix_adds_to_any_places(cells, genes, layout, seed):
     else:
         matrix = blocks.Compressed(layout == "csr", held.shape, held.data, held.indices, held.indptr)
     sums, done = Sums(4, 6), []
-    sums.add(matrix, groups, places, done.append)
-    expected = (groups == np.arange(4)[:, None]) @ values @ (places[:, None] == np.arange(6))
-    np.testing.assert_array_equal(sums.table(), expected)
+    with patch.object(summing, "LARGE", large):
+        sums.add(matrix, groups, places, done.append)
+    expected = (groups == np.arange(4)[:, None]) @ values.astype(int) @ (places[:, None] == np.arange(6))
+    np.testing.assert_array_equal(sums.finish(), expected)
     assert sum(done) == matrix.size
 
 
-def test_threads_that_add_to_one_sum_lose_nothing(monkeypatch):
+@pytest.mark.parametrize("layout", ["dense", "csr", "csc"])
+def test_threads_that_add_to_one_sum_lose_nothing(layout, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**16)
+    monkeypatch.setattr(summing, "LARGE", 0)
     sums, ones = Sums(1, 1), blocks.Dense(np.ones((2_000, 2_000), np.uint8))
+    if layout != "dense":
+        held = sparse.csr_matrix(ones.array)
+        ones = blocks.Compressed(layout == "csr", held.shape, held.data, held.indices, held.indptr)
     sums.add(ones, np.zeros(2_000, int), np.zeros(2_000, int), lambda done: None)
-    assert sums.table().item() == 4_000_000
+    assert sums.finish().item() == 4_000_000
 
 
 def test_the_matrix_is_never_in_memory(tmp_path, monkeypatch):
@@ -289,7 +304,9 @@ def with_value(at, value):
         ("obs/donor/codes", with_value(0, 99)),
     ],
 )
-def test_arrays_that_contradict_each_other(tmp_path, layout, key, change):
+@pytest.mark.parametrize("large", [0, summing.LARGE])
+def test_arrays_that_contradict_each_other(tmp_path, monkeypatch, layout, key, change, large):
+    monkeypatch.setattr(summing, "LARGE", large)
     rewrite(path := saved(stored_as(layout), tmp_path), key, change)
     with pytest.raises(Refusal, match=r"cells\.h5ad: This cannot be read"):
         read(path)

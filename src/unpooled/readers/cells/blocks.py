@@ -20,6 +20,8 @@ from unpooled.arrays import Integers
 BLOCK_VALUES = 2**18
 """A block of this many values stays in the processor's cache between being read, checked and added."""
 
+_DISORDER = "the sparse matrix's pointers are out of order"
+
 Numbers = NDArray[Any]
 Region = tuple[slice, ...]
 
@@ -45,6 +47,10 @@ class Runs:
     values: Numbers
 
     @property
+    def lines(self) -> Integers:
+        return self.first + np.arange(len(self.bounds) - 1)
+
+    @property
     def covers(self) -> int:
         return len(self.values)
 
@@ -68,26 +74,32 @@ class Compressed:
         return int(self.data.size)
 
     def reads(self) -> Reads:
-        bounds = np.asarray(self.indptr[:], dtype=np.int64)
-        lines = self.shape[0 if self.by_row else 1]
-        if bounds.shape != (lines + 1,) or bounds[0] != 0 or (bounds[1:] < bounds[:-1]).any():
-            raise ValueError("the sparse matrix's pointers are out of order")
-        if not self.data.shape == self.indices.shape == (bounds[-1],) or self.indices.dtype.kind not in "iu":
+        if self.indptr.shape != (self.shape[0 if self.by_row else 1] + 1,) or self.indptr[0] != 0:
+            raise ValueError(_DISORDER)
+        matching = self.data.shape == self.indices.shape == (self.indptr[-1],)
+        if not matching or self.indices.dtype.kind not in "iu":
             raise ValueError("the sparse matrix's arrays do not match")
         if _lacks_chunks(self.data) or _lacks_chunks(self.indices):
             raise ValueError("parts of the sparse matrix are missing")
-        read_values, read_indices = _reader(self.data), _reader(self.indices)
-
-        def read(region: Region) -> Runs:
-            start, stop = region[0].start, region[0].stop
-            first, last = bounds.searchsorted(start, "right") - 1, bounds.searchsorted(stop)
-            within = bounds[first : last + 1].clip(start, stop) - start
-            return Runs(self.by_row, int(first), within, read_indices(region), read_values(region))
-
         chunk = max(_chunk(self.data), _chunk(self.indices))
         if min(*chunk, self.size) >= 2**31:
             raise ValueError("its chunks are too large to be read one at a time")
-        return (partial(read, region) for region in _tiles(self.data.shape, chunk))
+        read_values, read_indices = _reader(self.data), _reader(self.indices)
+
+        def read(first: int, bounds: Integers, region: Region) -> Runs:
+            start, stop = region[0].start, region[0].stop
+            line, last = int(bounds.searchsorted(start, "right")) - 1, bounds.searchsorted(stop)
+            within = bounds[line : last + 1].clip(start, stop) - start
+            return Runs(self.by_row, first + line, within, read_indices(region), read_values(region))
+
+        # The pointers too are read in blocks, since there may be many millions.
+        for first in range(0, self.indptr.shape[0] - 1, BLOCK_VALUES):
+            bounds = np.asarray(self.indptr[first : first + BLOCK_VALUES + 1], dtype=np.int64)
+            if (bounds[1:] < bounds[:-1]).any() or bounds[-1] > self.size:
+                raise ValueError(_DISORDER)
+            if bounds[0] < bounds[-1]:
+                for region in _grid((slice(int(bounds[0]), int(bounds[-1])),), _tile(self.data.shape, chunk)):
+                    yield partial(read, first, bounds, region)
 
 
 @dataclass(frozen=True)
@@ -115,7 +127,8 @@ class Dense:
             columns = found - rows * width
             return Entries(rows + region[0].start, columns + region[1].start, tile[found], tile.size)
 
-        return (partial(read, region) for region in _tiles(self.shape, _chunk(self.array)))
+        whole = tuple(slice(0, length) for length in self.shape)
+        return (partial(read, region) for region in _grid(whole, _tile(self.shape, _chunk(self.array))))
 
 
 @dataclass(frozen=True)
@@ -155,13 +168,13 @@ def _chunk(array: Any) -> tuple[int, ...]:
     return getattr(array, "chunks", None) or (1,) * len(array.shape)
 
 
-def _tiles(shape: tuple[int, ...], chunk: tuple[int, ...]) -> Iterator[Region]:
-    """Regions of about `BLOCK_VALUES` that cover `shape` in whole chunks, so none is decompressed twice."""
+def _tile(shape: tuple[int, ...], chunk: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of a block of about `BLOCK_VALUES`, in whole chunks so that none is decompressed twice."""
     tile = list(chunk)
     for axis in reversed(range(len(shape))):
         fitting = min(BLOCK_VALUES // math.prod(tile), math.ceil(shape[axis] / chunk[axis]))
         tile[axis] *= max(fitting, 1)
-    return _grid(tuple(slice(0, length) for length in shape), tuple(tile))
+    return tuple(tile)
 
 
 def _grid(region: Region, steps: tuple[int, ...]) -> Iterator[Region]:

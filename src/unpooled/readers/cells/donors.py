@@ -1,6 +1,7 @@
 """From the annotation of cells to the table of donors, and to the donor and cell type that each cell adds to."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -35,6 +36,7 @@ NOT_PERSONS = frozenset(
 )
 """What CELLxGENE and the demultiplexers write for cells that come from no one known donor."""
 
+_STRETCH = 2**19
 _OTHER_TYPE = "cells of a type that the study does not use"
 
 
@@ -84,7 +86,8 @@ class Donors:
 
     def groups(self, kinds: Kinds) -> np.ndarray:
         """(rows,): each row's place in the flattened (types, donors), or -1 if it is left out."""
-        return _places(kinds.table, self.cell_types, self.table.index).astype(np.int32)[kinds.of_row]
+        places = _places(kinds.table, self.cell_types, self.table.index)
+        return places.astype(np.min_scalar_type(-1 - self.n_cells.size))[kinds.of_row]
 
 
 def sort_rows(obs: Table, wanted: Wanted) -> Kinds:
@@ -99,17 +102,13 @@ def sort_rows(obs: Table, wanted: Wanted) -> Kinds:
     refuse_all(problems)
     DONORS.check(len(labels[wanted.donor].categories), file=obs.file)
 
-    of_row = accepted.astype(np.int64)
-    for column in labels.values():
-        of_row = pd.factorize(of_row * (len(column.categories) + 1) + column.codes + 1)[0]
-    examples = np.empty(of_row.max(initial=-1) + 1, np.int64)
-    examples[of_row] = np.arange(len(of_row))
+    of_row, examples, rows = _distinct([accepted, *(column.codes for column in labels.values())])
     kinds = pd.DataFrame({name: np.asarray(each[examples], dtype=object) for name, each in labels.items()})
     kinds = kinds.astype(object)
 
     sizes = _cells_per_row(obs, of_row)
     table = pd.DataFrame({"donor": kinds[wanted.donor], "cell_type": kinds[wanted.cell_type]})
-    table["cells"] = np.bincount(of_row, sizes).astype(np.int64)
+    table["cells"] = rows if sizes is None else np.bincount(of_row, sizes).astype(np.int64)
     if wanted.cell_types is not None:
         spelling = {fold(name): name for name in wanted.cell_types}
         found = set(table.cell_type.dropna()) - set(wanted.cell_types)
@@ -127,7 +126,29 @@ def sort_rows(obs: Table, wanted: Wanted) -> Kinds:
     ]
     applies, ids, reasons = zip(*exclusions, strict=True)
     table["id"], table["reason"] = np.select(applies, ids, ""), np.select(applies, reasons, "")
-    return Kinds(obs.file, of_row.astype(np.int32), table, kinds, summed=sizes is not None)
+    return Kinds(obs.file, of_row, table, kinds, summed=sizes is not None)
+
+
+def _distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, Integers, Integers]:
+    """Each row's kind, by its codes in `columns`; and for each kind, its first row and its number of rows.
+
+    A stretch at a time, so that the only array as long as the cells is the result, in as few bytes as will do.
+    """
+    kinds: dict[tuple[int, ...], int] = {}
+    of_row, firsts, sizes = np.empty(len(columns[0]), np.uint8), [], Counter[int]()
+    for start in range(0, len(of_row), _STRETCH):
+        stretch = [column[start : start + _STRETCH] for column in columns]
+        local = np.zeros(len(stretch[0]), np.int64)
+        for codes in stretch:
+            local = pd.factorize(local * (int(codes.max()) + 2) + codes)[0]
+        first = np.flatnonzero(~pd.Index(local).duplicated())
+        keys = zip(*(codes[first].tolist() for codes in stretch), strict=True)
+        found = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+        firsts += (start + first[found >= len(firsts)]).tolist()
+        sizes.update(dict(zip(found.tolist(), np.bincount(local).tolist(), strict=True)))
+        of_row = of_row.astype(np.min_scalar_type(len(kinds)), copy=False)
+        of_row[start : start + _STRETCH] = found[local]
+    return of_row, np.array(firsts, np.int64), np.array(list(sizes.values()), np.int64)
 
 
 def _no_person(names: pd.Series) -> pd.Series:

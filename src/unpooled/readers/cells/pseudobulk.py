@@ -222,7 +222,7 @@ def _sum(surveys: Sequence[_Survey], donors: Donors, genes: pd.Index) -> Integer
                 except NotCounts as fault:
                     raise not_counts({survey.chosen: fault}, survey.layers, survey.file) from None
     refuse_all(problems)
-    return sums.table().reshape(*donors.n_cells.shape, len(genes))
+    return sums.finish().reshape(*donors.n_cells.shape, len(genes))
 
 
 def _notes(surveys: Sequence[_Survey]) -> list[str]:

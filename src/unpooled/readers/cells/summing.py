@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from threading import Event, Lock
 
 import numpy as np
-from scipy.sparse._sparsetools import csr_todense
 
-from unpooled.arrays import Integers
+from unpooled.arrays import Integers, Mask
 from unpooled.cores import cores
 from unpooled.readers.cells.blocks import Entries, Matrix, Numbers, Reads, Runs
 
@@ -16,6 +16,8 @@ LARGEST_COUNT = 2**36
 """Times the limit on cells, this still fits 63 bits."""
 MOST_THREADS = 16
 """Each holds a block, and more would only wait for the disk."""
+LARGE = 2**25
+"""From so many values, a sparse matrix repays the time that numba takes to load."""
 _LARGEST_NARROW = 2**31 - 1
 
 
@@ -23,9 +25,13 @@ class NotCounts(Exception):
     """A matrix holds a value that is no count. The message says which."""
 
 
-def check_counts(values: Numbers) -> None:
+def _check_kind(values: Numbers) -> None:
     if values.dtype.kind not in "iuf":
         raise NotCounts(f"values of type {values.dtype}")
+
+
+def check_counts(values: Numbers) -> None:
+    _check_kind(values)
     if not values.size:
         return
     if not (low := values.min()) >= 0:
@@ -47,7 +53,8 @@ def check_first_values(matrix: Matrix) -> None:
 class Sums:
     """One table that all threads add to, so that memory does not grow with their number.
 
-    Adding waits on memory, so the sums have 32 bits, which is twice as fast, until one might need more.
+    Adding waits on memory. So the sums have 32 bits until one might need more, and the small counts of a large
+    sparse matrix go first to a table of bytes, which stays in the processor's cache.
     """
 
     def __init__(self, groups: int, genes: int) -> None:
@@ -56,16 +63,19 @@ class Sums:
         self._flat: Numbers = np.zeros(self._spare + 1, np.int32)  # The last takes whatever is left out.
         self._room: float = _LARGEST_NARROW
         """So much can be added, even all to one sum."""
-        self._booking = Lock()
+        self._flat_lock = Lock()
+        self._low_bytes = np.zeros(self._spare, np.uint8)
         self._threads = min(cores(), MOST_THREADS)
-        self._locks = [Lock() for _ in range(2 * self._threads)]
+        self._byte_locks = [Lock() for _ in range(2 * self._threads)]
         # Once glibc has seen so large an array freed, it keeps a block's memory for the next block instead of
         # returning it to the system, which would double the time.
         np.empty(16_000_000, np.uint8)
 
-    def table(self) -> Numbers:
+    def finish(self) -> Numbers:
         """(groups, genes): int32 if each group's total fits, so that adding up genes is safe, and else int64."""
+        self._make_room(255)
         sums = self._flat[:-1].reshape(self._shape)
+        sums += self._low_bytes.reshape(self._shape)
         fits = sums.sum(axis=1, dtype=np.float64).max(initial=0) <= _LARGEST_NARROW
         return sums.astype(np.int32 if fits else np.int64, copy=False)
 
@@ -76,63 +86,68 @@ class Sums:
         rows = _Axis(groups, *self._shape, spare=self._spare)
         columns = _Axis(genes, self._shape[1], 1, spare=self._spare)
 
-        def add_block(block: Entries | Runs) -> bool:
-            check_counts(block.values)
-            if not self._book(_total(block)):
-                return False
+        def add_block(block: Entries | Runs) -> None:
             if isinstance(block, Entries):
-                self._add_entries(block, rows, columns)
+                self._add(rows.offsets(block.rows) + columns.offsets(block.columns), block.values)
             else:
-                self._add_runs(block, *((rows, columns) if block.by_row else (columns, rows)))
+                add_runs = self._tally_runs if matrix.size >= LARGE else self._add_runs
+                add_runs(block, *((rows, columns) if block.by_row else (columns, rows)))
             advance(block.covers)
-            return True
 
-        reads = matrix.reads()
-        while waiting := _for_each_block(reads, add_block, self._threads):
-            self._make_room(sum(map(_total, waiting)))
-            for block in waiting:
-                add_block(block)
+        _for_each_block(matrix.reads(), add_block, self._threads)
 
-    def _book(self, total: float) -> bool:
-        with self._booking:
-            if fits := total <= self._room:
-                self._room -= total
-        return fits
+    def _add(self, at: Integers, values: Numbers) -> None:
+        check_counts(values)
+        at, total = np.minimum(at, self._spare, out=at), float(values.sum(dtype=np.float64))
+        with self._flat_lock:
+            self._make_room(total)
+            np.add.at(self._flat, at, values.astype(self._flat.dtype, copy=False))
 
     def _make_room(self, needed: float) -> None:
-        """While no thread adds. Room for a quarter of the range keeps these pauses few."""
-        self._flat[self._spare] = 0
-        self._room = _LARGEST_NARROW - int(self._flat.max())
-        if self._room < max(needed, _LARGEST_NARROW / 4):
-            self._flat, self._room = self._flat.astype(np.int64), math.inf
-
-    def _add_entries(self, block: Entries, rows: "_Axis", columns: "_Axis") -> None:
-        at = np.minimum(rows.offsets_at(block.rows) + columns.offsets_at(block.columns), self._spare)
-        counts = block.values.astype(self._flat.dtype)
-        with self._locks[0]:
-            _add_spans(self._flat, at, counts, np.array([[0, len(counts)]]))
+        """Widen the sums unless they can take `needed`. A quarter of the range to spare keeps searches few."""
+        if needed > self._room:
+            self._flat[self._spare] = 0
+            self._room = _LARGEST_NARROW - int(self._flat.max())
+            if self._room < max(needed, _LARGEST_NARROW / 4):
+                self._flat, self._room = self._flat.astype(np.int64), math.inf
+        self._room -= needed
 
     def _add_runs(self, block: Runs, lines: "_Axis", within: "_Axis") -> None:
+        at = within.offsets(block.indices)
+        at += np.repeat(lines.offsets(block.lines), np.diff(block.bounds))
+        self._add(at, block.values)
+
+    def _tally_runs(self, block: Runs, lines: "_Axis", within: "_Axis") -> None:
+        """As `_add_runs`, but only carries, and values that are not bytes, reach the wide table."""
+        _check_kind(block.values)
+        with np.errstate(invalid="ignore"):
+            small = block.values.astype(np.uint8)
+        others = np.flatnonzero(small != block.values)
+        small[others] = 0
+        carries = np.flatnonzero(self._tally(block, small, lines, within))
+
+        entries = np.concatenate([others, carries])
+        on_line = block.first + block.bounds.searchsorted(entries, "right") - 1
+        at = within.offsets(block.indices[entries]) + lines.offsets(on_line)
+        self._add(at, np.concatenate([block.values[others], np.full(len(carries), 256, np.int16)]))
+
+    def _tally(self, block: Runs, small: Numbers, lines: "_Axis", within: "_Axis") -> Mask:
         """Lines with different places never meet in the table, so each lock guards a share of the places."""
-        these = slice(block.first, block.first + len(block.bounds) - 1)
-        at = np.repeat(lines.offsets[these], np.diff(block.bounds))
-        at += within.offsets_at(block.indices)
-        if within.leaves_out:
-            np.minimum(at, self._spare, out=at)
-        counts = block.values.astype(self._flat.dtype)
-        spans = np.column_stack([block.bounds[:-1], block.bounds[1:]])
-        guards = np.where(lines.places[these] < 0, -1, lines.places[these] % len(self._locks))
+        from unpooled.readers.cells.tally import tally
+
+        _check_indices(block.indices, len(within.places))
+        indices, carried = block.indices.astype(np.int32, copy=False), np.zeros(len(small), bool)
+        spans = np.column_stack([block.bounds[:-1], block.bounds[1:], lines.offsets(block.lines)])
+        places = lines.places[block.lines]
+        guards = np.where(places < 0, -1, places % len(self._byte_locks))
         waiting = set(guards.tolist()) - {-1}
         while waiting:
-            guard = min(waiting, key=lambda each: self._locks[each].locked())
+            guard = min(waiting, key=lambda each: self._byte_locks[each].locked())
             guarded = spans[guards == guard]
-            with self._locks[guard]:
-                _add_spans(self._flat, at, counts, guarded)
+            with self._byte_locks[guard]:
+                tally(self._low_bytes, guarded, within.all_offsets, indices, small, carried)
             waiting.remove(guard)
-
-
-def _total(block: Entries | Runs) -> float:
-    return float(block.values.sum(dtype=np.float64))
+        return carried
 
 
 class _Axis:
@@ -142,39 +157,28 @@ class _Axis:
         if places.max(initial=-1) >= length:
             raise IndexError("a place lies outside the table")
         self.places = places
-        self.leaves_out = bool((places < 0).any())
-        self.offsets = places.astype(np.uint32)
-        self.offsets *= stride
-        self.offsets[places < 0] = spare
-        self._unmoved = stride == 1 and np.array_equal(self.offsets, np.arange(len(places)))
+        self._of_place = np.append(np.arange(length) * stride, spare)  # so that -1 leads to the spare
 
-    def offsets_at(self, indices: Numbers) -> Numbers:
-        """Indices come from the file, and this check is all that keeps them inside the table."""
-        if indices.size and (indices.min() < 0 or indices.max() >= len(self.offsets)):
-            raise ValueError("an index lies outside the matrix")
-        if self._unmoved:
-            return indices.astype(np.uint32)
-        return self.offsets.take(indices.astype(np.intp), mode="wrap")  # The mode that checks least.
+    def offsets(self, indices: Numbers) -> Integers:
+        _check_indices(indices, len(self.places))
+        if len(indices) > len(self.places):
+            return self.all_offsets.take(indices).astype(np.int64)
+        return self._of_place[self.places[indices]]
+
+    @cached_property
+    def all_offsets(self) -> Numbers:
+        return self._of_place.astype(np.uint32)[self.places]
 
 
-def _add_spans(flat: Numbers, at: Numbers, counts: Numbers, spans: Integers) -> None:
-    """`np.add.at(flat, at[start:stop], counts[start:stop])` for each of the ascending `spans`, without the GIL.
-
-    scipy's kernel adds the rows of a CSR matrix into a dense one, and checks no bounds. With a width of 0, all
-    rows land on `flat`. With the spans in descending order, the rows between them are empty.
-    """
-    pointers = spans[::-1].ravel().astype(np.int32)
-    csr_todense(len(pointers) - 1, 0, pointers, at.view(np.int32), counts, flat)
+def _check_indices(indices: Numbers, length: int) -> None:
+    """Indices come from the file, and this check is all that keeps them inside the table."""
+    if indices.size and (indices.min() < 0 or indices.max() >= length):
+        raise ValueError("an index lies outside the matrix")
 
 
-def _for_each_block(
-    reads: Reads, use: Callable[[Entries | Runs], bool], threads: int
-) -> list[Entries | Runs]:
-    """Each thread takes the next block only when it is free. Returns the blocks that `use` turned down.
-
-    Such a block, an error or an interrupt stops them all.
-    """
-    turn, stop, turned_down = Lock(), Event(), []
+def _for_each_block(reads: Reads, use: Callable[[Entries | Runs], None], threads: int) -> None:
+    """Each thread takes the next block only when it is free. An error or an interrupt stops them all."""
+    turn, stop = Lock(), Event()
 
     def work() -> None:
         try:
@@ -183,9 +187,7 @@ def _for_each_block(
                     read = next(reads, None)
                 if read is None:
                     return
-                if not use(block := read()):
-                    turned_down.append(block)
-                    return
+                use(read())
         finally:
             stop.set()
 
@@ -194,4 +196,3 @@ def _for_each_block(
         work()
     for other in others:
         other.result()
-    return turned_down
