@@ -43,8 +43,7 @@ def test_a_stored_table_is_read_back_whole(tmp_path):
             "kept": [True, False] * 3,
         }
     )
-    kinds = storage.write_tables(Part(tables={"t": table}), tmp_path)
-    storage.write_summary(tmp_path / "result.json", {"tables": kinds})
+    storage.write_part(Part(tables={"t": table}), tmp_path / "result.json")
     pd.testing.assert_frame_equal(
         storage.read_part(tmp_path / "result.json").tables["t"], table, check_exact=True
     )

@@ -17,8 +17,6 @@ LABELS = st.sampled_from(["007", "7", "NA", "True", "=1+1", "'=x", "-"]) | st.te
 def test_every_cell_survives(tmp_path_factory, rows):
     table = pd.DataFrame(rows, columns=["=label", "float", "int", "flag"])
     folder = tmp_path_factory.mktemp("part")
-    storage.write_summary(
-        folder / "part.json", {"tables": storage.write_tables(Part({}, {"t": table}), folder)}
-    )
+    storage.write_part(Part({}, {"t": table}), folder / "part.json")
     back = storage.read_part(folder / "part.json").tables["t"]
     pd.testing.assert_frame_equal(back, table, check_exact=True, check_dtype=table["=label"].notna().any())

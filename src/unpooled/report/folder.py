@@ -10,7 +10,6 @@ import pandas as pd
 from unpooled.analyses.findings import Part
 from unpooled.analyses.story import Story
 from unpooled.errors import Refusal
-from unpooled.files import atomic_folder
 from unpooled.report import html, storage
 
 
@@ -37,17 +36,12 @@ class Report:
         """Write the folder, whole or not at all."""
         out = Path(out)
         self._refuse_other_files(out)
-        with atomic_folder(
-            out, self.marker, force=force, stale=storage.files_listed(out / self.marker)
-        ) as folder:
+        with storage.whole_folder(out, self.marker, Part(self.summary, self.tables), force=force) as folder:
             page = html.page(
                 self.story, folder, title=self.title, subtitle=self.subtitle, marking=self.marking
             )
             for name, text in {"report.html": page, **self.texts}.items():
                 (folder / name).write_text(text, encoding="utf-8")
-            tables = storage.write_tables(Part(tables=self.tables), folder)
-            files = storage.files_in(folder)
-            storage.write_summary(folder / self.marker, {**self.summary, "tables": tables, "files": files})
 
     def _refuse_other_files(self, out: Path) -> None:
         """Even --force must not overwrite another kind of report, or put a bundle among confidential files."""

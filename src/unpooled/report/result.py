@@ -15,7 +15,7 @@ from unpooled.analyses.findings import Part
 from unpooled.analyses.story import Story
 from unpooled.documents import plain
 from unpooled.errors import Refusal, nearest
-from unpooled.files import as_file_name, atomic_folder
+from unpooled.files import as_file_name
 from unpooled.progress import working
 from unpooled.report import figures, pages, storage
 from unpooled.report.record import Record
@@ -108,25 +108,19 @@ class Result:
 
     def save(self, out: Path | str, *, force: bool = False) -> None:
         """Write the result's folder, whole or not at all."""
-        out = Path(out)
+        shared = Part({**self.summary, "run": self.run, "site_folders": list(self.sites)}, self.tables)
         with (
-            atomic_folder(out, MARKER, force=force, stale=_files_of(out)) as folder,
             working("Writing the report", 1 + len(self.sites)) as advance,
+            storage.whole_folder(Path(out), MARKER, shared, force=force) as folder,
         ):
             pages.write_report(folder, self.run, self.story, self.sites)
             advance(1)
             for name, local in self.sites.items():
                 self._save_site(name, local, folder / "sites" / as_file_name(name))
                 advance(1)
-            tables = storage.write_tables(self.shared, folder)
-            files = storage.files_in(folder)
-            about = {"run": self.run, "tables": tables, "site_folders": list(self.sites), "files": files}
-            storage.write_summary(folder / MARKER, {**self.summary, **about})
 
     def _save_site(self, name: str, local: Part, folder: Path) -> None:
-        storage.write_summary(
-            folder / "site.json", {**local.summary, "tables": storage.write_tables(local, folder)}
-        )
+        storage.write_part(local, folder / "site.json")
         tell = self.analysis.site_story
         story = tell(self.settings, self.shared, local) if tell else Story()
         pages.write_site_report(folder, self.run, name, story, local)
@@ -148,10 +142,3 @@ class Result:
         local = {name: folder / "sites" / as_file_name(name) / "site.json" for name in names}
         sites = {name: storage.read_part(file) for name, file in local.items() if file.exists()}
         return cls(run, summary, shared.tables, sites)
-
-
-def _files_of(folder: Path) -> list[str]:
-    try:
-        return storage.files_listed(folder / MARKER)
-    except (Refusal, OSError):
-        return []

@@ -1,43 +1,47 @@
 """A part of a result as files: one JSON file, and a CSV file for each table."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from unpooled.analyses.findings import Part
 from unpooled.documents import plain
 from unpooled.errors import Refusal
-from unpooled.files import as_cell, from_cell
+from unpooled.files import as_cell, atomic_folder, from_cell
 
 FORMAT = 1
 
 
 def write_table(table: pd.DataFrame, file: Path) -> None:
     """At full precision, and safe to open in a spreadsheet."""
-    text = {
-        name: table[name].map(_as_cell, na_action="ignore") for name in table if _kind(table[name]) == "str"
-    }
-    text |= {
-        name: table[name].map({True: "TRUE", False: "FALSE"}) for name in table.select_dtypes(bool)
-    }  # for R
-    safe = pd.DataFrame({_as_cell(name): text.get(name, table[name]) for name in table})
-    safe.to_csv(file, index=False, lineterminator="\n")
+    cells = pd.DataFrame({as_cell(str(name)): _cells(table[name]) for name in table})
+    cells.to_csv(file, index=False, lineterminator="\n")
 
 
-def _as_cell(value: object) -> str:
-    return as_cell(str(value))
+def _cells(column: "pd.Series[Any]") -> Any:
+    if column.dtype.kind == "f":  # Arrow prints floats several times as fast as pandas, but 1.0 as 1.
+        printed = pa.array(column, from_pandas=True).cast(pa.string())
+        return pc.replace_substring_regex(printed, r"^-?\d+$", r"\0.0").to_numpy(zero_copy_only=False)
+    if column.dtype.kind == "b":
+        return column.map({True: "TRUE", False: "FALSE"}).array  # for R
+    if _kind(column) == "str":
+        return column.map(lambda value: as_cell(str(value)), na_action="ignore").array
+    return column.array
 
 
 def _kind(column: "pd.Series[Any]") -> str:
     return str(getattr(column.dtype, "numpy_dtype", column.dtype)) if column.dtype.kind in "biuf" else "str"
 
 
-def write_tables(part: Part, folder: Path) -> dict[str, dict[str, str]]:
+def _write_tables(part: Part, folder: Path) -> dict[str, dict[str, str]]:
     """Returns the columns' types, without which `007` would be read back as 7."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in part.tables.items():
@@ -47,7 +51,7 @@ def write_tables(part: Part, folder: Path) -> dict[str, dict[str, str]]:
     }
 
 
-def write_summary(file: Path, summary: Mapping[str, Any]) -> None:
+def _write_summary(file: Path, summary: Mapping[str, Any]) -> None:
     text = json.dumps({"format": FORMAT, **plain(summary)}, indent=1, ensure_ascii=False)
     file.write_text(text + "\n", encoding="utf-8")
 
@@ -67,13 +71,30 @@ def read_summary(file: Path) -> dict[str, Any]:
     return summary
 
 
-def files_in(folder: Path) -> list[str]:
-    """For a summary's `files`, which tell what was written from what the user adds later."""
-    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
+def write_part(part: Part, file: Path) -> None:
+    """The summary as `file`, and the tables beside it."""
+    _write_summary(file, {**part.summary, "tables": _write_tables(part, file.parent)})
+
+
+@contextmanager
+def whole_folder(out: Path, marker: str, part: Part, *, force: bool) -> Iterator[Path]:
+    """Yields a folder to fill. With `part` added, it becomes `out`, whole or not at all.
+
+    The summary `marker` lists the files, which tells what was written from what the user adds later.
+    """
+    with atomic_folder(out, marker, force=force, stale=files_listed(out / marker)) as folder:
+        yield folder
+        tables = _write_tables(part, folder)
+        files = sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
+        _write_summary(folder / marker, {**part.summary, "tables": tables, "files": files})
 
 
 def files_listed(summary: Path) -> list[str]:
-    return read_summary(summary).get("files", []) if summary.exists() else []
+    """None, if the summary is missing or damaged."""
+    try:
+        return read_summary(summary).get("files", [])
+    except Refusal:
+        return []
 
 
 def read_part(file: Path) -> Part:

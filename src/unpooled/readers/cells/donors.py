@@ -135,7 +135,8 @@ def _distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, Integers, Inte
     A stretch at a time, so that the only array as long as the cells is the result, in as few bytes as will do.
     """
     kinds: dict[tuple[int, ...], int] = {}
-    of_row, firsts, sizes = np.empty(len(columns[0]), np.uint8), [], Counter[int]()
+    firsts: list[int] = []
+    of_row, sizes = np.empty(len(columns[0]), np.uint8), Counter[int]()
     for start in range(0, len(of_row), _STRETCH):
         stretch = [column[start : start + _STRETCH] for column in columns]
         local = np.zeros(len(stretch[0]), np.int64)
