@@ -8,6 +8,7 @@ from unpooled.analyses.moments import known_sum
 from unpooled.analyses.programs.cohort import Cohort
 from unpooled.analyses.programs.disclosures import COUNT_TOTALS, TMM_CENTRE, TMM_REFERENCE
 from unpooled.arrays import Floats, Integers, Mask
+from unpooled.cores import in_parallel
 from unpooled.secure.consortium import Consortium
 
 SCALE_FACTOR = 10_000
@@ -25,8 +26,7 @@ class Normaliser:
 
     def log_factors(self, counts: Integers) -> Floats:
         """(types, donors, genes) to (types, donors)."""
-        factors = [log_tmm_factors(*pair) for pair in zip(counts, self.reference, strict=True)]
-        return np.array(factors) - self.centre[:, None]
+        return np.array(in_parallel(log_tmm_factors, counts, self.reference)) - self.centre[:, None]
 
 
 def log_expression(counts: Integers, sizes: Floats) -> Floats:

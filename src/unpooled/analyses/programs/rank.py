@@ -9,6 +9,7 @@ from unpooled.analyses.programs.disclosures import NULL_SCREE, SCREE, UNEVENNESS
 from unpooled.analyses.programs.fit import Fitted
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.arrays import Floats
+from unpooled.cores import in_parallel
 from unpooled.secure.consortium import Consortium
 
 SCREE_LENGTH = 20
@@ -52,11 +53,14 @@ def null_spectrum(squares: Floats, unevenness: Floats, donors: int) -> Floats:
     noisiness = np.exp(np.outer(np.sqrt(np.log(np.maximum(unevenness, 1)) * donors), scores))
     noisiness = np.sqrt(noisiness / noisiness.mean(axis=1, keepdims=True), dtype=np.float32)
 
-    rng, spectra = np.random.default_rng(0), []
-    for _ in range(np.clip(ENTRIES_PERMUTED // columns.size, 2, 19)):
-        permuted = rng.permuted(columns, axis=2) * rng.permuted(noisiness, axis=1)[:, None]
+    def spectrum(rng: np.random.Generator) -> Floats:
+        permuted = rng.permuted(columns, axis=2)
+        permuted *= rng.permuted(noisiness, axis=1)[:, None]
         flat = permuted.reshape(-1, donors)
-        spectra.append(np.linalg.eigvalsh(flat.T @ flat if donors <= len(flat) else flat @ flat.T)[::-1])
+        return np.linalg.eigvalsh(flat.T @ flat if donors <= len(flat) else flat @ flat.T)[::-1]
+
+    permutations = np.clip(ENTRIES_PERMUTED // columns.size, 2, 19)
+    spectra = in_parallel(spectrum, np.random.default_rng(0).spawn(permutations))
     return np.sqrt(np.max(spectra, axis=0).clip(0), dtype=np.float64)
 
 

@@ -15,7 +15,8 @@ from unpooled.analyses.programs.fit import Fitted
 from unpooled.analyses.programs.rotation import rotation_of
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.analyses.programs.split import unfold
-from unpooled.arrays import Floats
+from unpooled.arrays import Floats, Integers, Mask
+from unpooled.cores import in_parallel
 
 SHARE_KEPT = 0.75
 
@@ -51,15 +52,22 @@ def _best_matches(lead: Fitted, tensor: Floats, people: People, resamples: int) 
     gram, rng = rows @ rows.T, np.random.default_rng(0)
     # By the strength of their rows, so that the draws do not depend on the order or the sites of people.
     ordered = np.argsort(people.total(gram.diagonal()[:, None])[:, 0])
-    matches = []
-    for _ in range(resamples):
-        chosen = np.isin(people.codes, rng.permutation(ordered)[: int(SHARE_KEPT * len(ordered))])
-        block = gram[np.ix_(chosen, chosen)]
-        block = block - block.mean(axis=0) - block.mean(axis=1)[:, None] + block.mean()
-        donors = np.zeros((len(gram), rank))
-        donors[chosen] = linalg.eigh(block, subset_by_index=(len(block) - rank, len(block) - 1))[1][:, ::-1]
+    draws = [rng.permutation(ordered)[: int(SHARE_KEPT * len(ordered))] for _ in range(resamples)]
+
+    def best_matches(draw: Integers) -> Floats:
+        donors = _donor_factors(gram, np.isin(people.codes, draw), rank)
         loadings = (donors.T @ rows).T.reshape(tensor.shape[1], -1, rank)
         loadings = loadings if patterns is None else patterns @ loadings
         refit = np.vstack(list(loadings)) @ rotation_of(loadings, patterns, tolerance=1e-2)
-        matches.append(np.abs(np.corrcoef(reported.T, refit.T)[:rank, rank:]).max(axis=1))
-    return np.array(matches)
+        return np.abs(np.corrcoef(reported.T, refit.T)[:rank, rank:]).max(axis=1)
+
+    return np.array(in_parallel(best_matches, draws))
+
+
+def _donor_factors(gram: Floats, chosen: Mask, rank: int) -> Floats:
+    """(donors, rank): the leading factors of the `chosen` donors about their own mean, and zero for the others."""
+    block = gram[np.ix_(chosen, chosen)]
+    block = block - block.mean(axis=0) - block.mean(axis=1)[:, None] + block.mean()
+    factors = np.zeros((len(gram), rank))
+    factors[chosen] = linalg.eigh(block, subset_by_index=(len(block) - rank, len(block) - 1))[1][:, ::-1]
+    return factors
