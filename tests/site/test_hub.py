@@ -173,7 +173,7 @@ def test_a_message_that_the_broker_has_touched_is_refused(bench, damage):
     bench.send(east, "earlier", b"")
     payload = bench.as_broker(subject)
     if "chunk" in damage:
-        digest = envelope.Head(*envelope.msgpack.unpackb(payload[4:-64])).digest
+        digest = envelope.Head(*envelope.msgpack.unpackb(payload[4:-124])).digest
         payload = bench.as_broker(subject := subjects.chunk(bench.tokens["east"], box, digest, 0))
     changed = {
         "head": payload[:20] + bytes([payload[20] ^ 1]) + payload[21:],

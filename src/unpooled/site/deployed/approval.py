@@ -8,7 +8,6 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from unpooled.analyses.dominance import DOMINANCE
 from unpooled.errors import Refusal, noting, refuse_all
 from unpooled.readers.records import Records
 from unpooled.secure.disclosure import Point
@@ -77,9 +76,7 @@ def propose(study: Study, home: Home, holding: Holding | None, *, to_approve: bo
     required, optional = set[Point](), set[Point]()
     if holding is not None:
         required = _points(study, roles) | ({Point.SIMILAR_STUDY} if similar else set())
-        optional = (
-            {Point.DOMINANT_SITE} - set(policy.never_allow) if DOMINANCE in study.disclosures else set()
-        )
+        optional = study.settings.optional_points() - set(policy.never_allow)
         problems += policy.objections(
             study, roles, None if cohort is None else len(cohort), required, home.policy_file
         )

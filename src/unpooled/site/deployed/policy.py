@@ -30,7 +30,6 @@ format = 1
 
 [minimums]                   # the least that a study may set
 # min_donors = 10
-# min_other_donors = 5
 # min_events = 10
 # min_at_risk = 20
 """
@@ -94,6 +93,7 @@ _AVOIDANCE = {
     Point.LOWERED_MINIMUM: "raise every minimum to its default",
     Point.TWO_SITES: "add a third site, and keep the quorum above 2",
     Point.DOMINANT_SITE: "lower the rank, merge small groups, or add sites",
+    Point.RARE_GENES: "set min_other_donors to min_donors",
     Point.COMBINER_CONFLICT: "name a combiner that holds no data and is not on the committee",
     Point.SIMILAR_STUDY: "keep to the earlier study, and this site to its earlier cohort",
 }

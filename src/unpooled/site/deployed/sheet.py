@@ -159,7 +159,10 @@ class Sheet:
         proposal, rows = self.proposal, []
         for point in (point for point in Point if point in proposal.required | proposal.optional):
             risk = [point.risk, *(proposal.resemblances if point is Point.SIMILAR_STUDY else ())]
-            needed = "yes" if point in proposal.required else "if the run finds it so"
+            otherwise = (
+                "no: such genes are then left out" if point is Point.RARE_GENES else "if the run finds it so"
+            )
+            needed = "yes" if point in proposal.required else otherwise
             rows.append((point.value, " ".join(risk), needed, "yes" if point in self.allowed else "no"))
         if rows:
             yield "Here the study reveals, or may reveal, more than usual. Each is allowed by name, with --allow."
