@@ -2,7 +2,6 @@
 
 import gzip
 import tracemalloc
-from unittest.mock import patch
 
 import anndata
 import h5py
@@ -135,7 +134,7 @@ def test_sums_are_exact_past_the_range_of_the_file(dtype, value):
     np.testing.assert_array_equal(found.counts[..., 0], found.n_cells * value)
 
 
-@pytest.mark.parametrize("large", [0, summing.LARGE])
+@pytest.mark.parametrize("stored", [0, summing.LARGE])
 @given(
     cells=st.integers(1, 130),
     genes=st.integers(1, 30),
@@ -144,7 +143,7 @@ def test_sums_are_exact_past_the_range_of_the_file(dtype, value):
     top=st.sampled_from([9, 256, 300]),
     seed=st.integers(0, 2**32),
 )
-def test_any_matrix_adds_to_any_places(large, cells, genes, layout, dtype, top, seed):
+def test_any_matrix_adds_to_any_places(stored, cells, genes, layout, dtype, top, seed):
     rng = np.random.default_rng(seed)
     values = (rng.integers(top, size=(cells, genes)) * (rng.random((cells, 1)) < 0.7)).astype(dtype)
     groups, places = rng.integers(-1, 4, cells), rng.integers(-1, 6, genes)
@@ -153,9 +152,8 @@ def test_any_matrix_adds_to_any_places(large, cells, genes, layout, dtype, top, 
         matrix = blocks.Dense(held)
     else:
         matrix = blocks.Compressed(layout == "csr", held.shape, held.data, held.indices, held.indptr)
-    sums, done = Sums(4, 6), []
-    with patch.object(summing, "LARGE", large):
-        sums.add(matrix, groups, places, done.append)
+    sums, done = Sums(4, 6, stored), []
+    sums.add(matrix, groups, places, done.append)
     expected = (groups == np.arange(4)[:, None]) @ values.astype(int) @ (places[:, None] == np.arange(6))
     np.testing.assert_array_equal(sums.finish(), expected)
     assert sum(done) == matrix.size
@@ -164,8 +162,7 @@ def test_any_matrix_adds_to_any_places(large, cells, genes, layout, dtype, top, 
 @pytest.mark.parametrize("layout", ["dense", "csr", "csc"])
 def test_threads_that_add_to_one_sum_lose_nothing(layout, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**16)
-    monkeypatch.setattr(summing, "LARGE", 0)
-    sums, ones = Sums(1, 1), blocks.Dense(np.ones((2_000, 2_000), np.uint8))
+    sums, ones = Sums(1, 1, summing.LARGE), blocks.Dense(np.ones((2_000, 2_000), np.uint8))
     if layout != "dense":
         held = sparse.csr_matrix(ones.array)
         ones = blocks.Compressed(layout == "csr", held.shape, held.data, held.indices, held.indptr)

@@ -207,9 +207,10 @@ def _shared_genes(surveys: Sequence[_Survey]) -> tuple[pd.Index, list[str]]:
 
 def _sum(surveys: Sequence[_Survey], donors: Donors, genes: pd.Index) -> Integers:
     """(types, donors, genes)"""
-    sums = Sums(donors.n_cells.size, len(genes))
+    stored_values = sum(each.stored_values for each in surveys)
+    sums = Sums(donors.n_cells.size, len(genes), stored_values)
     problems: list[Refusal] = []
-    with working("Summing cells", sum(each.stored_values for each in surveys)) as advance:
+    with working("Summing cells", stored_values) as advance:
         for survey in surveys:
             places = np.append(genes.get_indexer(survey.axis.genes), -1)[survey.axis.positions]
             with (

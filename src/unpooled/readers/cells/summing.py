@@ -17,7 +17,7 @@ LARGEST_COUNT = 2**36
 MOST_THREADS = 16
 """Each holds a block, and more would only wait for the disk."""
 LARGE = 2**25
-"""From so many values, a sparse matrix repays the time that numba takes to load."""
+"""From so many values, sparse matrices repay the time that numba takes to load."""
 _LARGEST_NARROW = 2**31 - 1
 
 
@@ -57,8 +57,9 @@ class Sums:
     sparse matrix go first to a table of bytes, which stays in the processor's cache.
     """
 
-    def __init__(self, groups: int, genes: int) -> None:
-        """There must be fewer than 2^31 sums."""
+    def __init__(self, groups: int, genes: int, values: int) -> None:
+        """For adding so many stored `values` in all, to fewer than 2^31 sums."""
+        self._large = values >= LARGE
         self._shape, self._spare = (groups, genes), groups * genes
         self._flat: Numbers = np.zeros(self._spare + 1, np.int32)  # The last takes whatever is left out.
         self._room: float = _LARGEST_NARROW
@@ -90,7 +91,7 @@ class Sums:
             if isinstance(block, Entries):
                 self._add(rows.offsets(block.rows) + columns.offsets(block.columns), block.values)
             else:
-                add_runs = self._tally_runs if matrix.size >= LARGE else self._add_runs
+                add_runs = self._tally_runs if self._large else self._add_runs
                 add_runs(block, *((rows, columns) if block.by_row else (columns, rows)))
             advance(block.covers)
 
