@@ -81,5 +81,5 @@ def test_an_altered_message_does_not_poison_a_resume(restart):
 def test_an_ended_journal_leaves_no_secret_behind(restart, tmp_path):
     seed = restart(lambda journal: journal.fact("seed"))
     assert seed in (tmp_path / "journal").read_bytes()
-    restart(Journal.end)
+    restart(Journal.erase)
     assert not any(file.stat().st_size for file in tmp_path.iterdir())

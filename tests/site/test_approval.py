@@ -14,6 +14,7 @@ from unpooled import Refusal, analyses
 from unpooled.site.deployed import policy
 from unpooled.site.deployed.home import Home
 from unpooled.site.study import Study
+from unpooled.wording import long_date
 
 
 @pytest.fixture
@@ -121,7 +122,7 @@ def test_the_sheet_says_all_that_is_approved_and_keeps_text_as_text(tmp_path):
             "CONSENTS TO PUBLICATION",
             " kB",
         ),
-        f"{date.today() + timedelta(90):%d %B %Y}",
+        long_date(date.today() + timedelta(90)),
     ]
     assert not [text for text in expected if text not in unescape(page)]
     assert "VETOES" in repr(approve(consortium, veto=True))

@@ -9,8 +9,9 @@ from consortia import STUDY, form, ledger, patients
 import unpooled
 from unpooled import Refusal
 from unpooled.api.arguments import read
-from unpooled.site.deployed.approval import Holding, check_cover, grant, propose
+from unpooled.site.deployed.approval import Holding, grant, propose
 from unpooled.site.deployed.home import Home
+from unpooled.site.deployed.mandate import check_cover
 from unpooled.site.deployed.similarity import Cohort
 from unpooled.site.study import Study
 

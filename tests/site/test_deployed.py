@@ -25,17 +25,19 @@ from consortia import (
 
 import unpooled
 from unpooled import Refusal
+from unpooled.analyses.survival.settings import SurvivalSettings
 from unpooled.errors import SharedRefusal
 from unpooled.network import background
 from unpooled.network.background import Background
 from unpooled.network.broker import board, session
 from unpooled.network.broker.connection import Connection
 from unpooled.network.mailbox import Paused
-from unpooled.site.deployed import presence
-from unpooled.site.deployed import run as runs
+from unpooled.secure.disclosure import Point
+from unpooled.site.deployed import mandate, participant, presence
 
 pytestmark = pytest.mark.usefixtures("nats_server")
 OTHERS = ("lead", "east", "north")
+OTHER_SITES = ("east", "north", "south")
 
 
 @pytest.fixture
@@ -67,14 +69,14 @@ def has_sent(consortium, party, step=""):
 
 
 def failing_at(monkeypatch, party, error):
-    real = runs.take_part
+    real = participant.take_part
 
     async def failing(consortium, *arguments):
         if consortium.me == party:
             raise error
         return await real(consortium, *arguments)
 
-    monkeypatch.setattr(runs, "take_part", failing)
+    monkeypatch.setattr(participant, "take_part", failing)
 
 
 def pause(consortium, party):
@@ -179,7 +181,7 @@ def test_a_failure_ends_the_others_with_its_name_and_no_value(consortium, hub, m
 
 
 def test_the_hub_holds_no_plaintext(consortium, hub, monkeypatch):
-    opened, real = [], runs.Endpoint
+    opened, real = [], participant.Endpoint
 
     def watched(*arguments):
         return real(*arguments, watcher=lambda reader, step, sender, value: opened.append(value))
@@ -198,7 +200,7 @@ def test_the_hub_holds_no_plaintext(consortium, hub, monkeypatch):
     async def keep(*_):
         pass
 
-    monkeypatch.setattr(runs, "Endpoint", watched)
+    monkeypatch.setattr(participant, "Endpoint", watched)
     monkeypatch.setattr("unpooled.network.broker.housekeeper.Housekeeper._empty", keep)
     run_all(consortium)
     consortium.approve()
@@ -242,6 +244,36 @@ def test_a_different_release_is_caught_and_can_be_mended_before_the_lead_comes(c
         until(lambda: state()["south"] == "is ready")
         with running(consortium, *OTHERS):
             assert south["south"].result()
+
+
+def as_release(patch, release):
+    for module in (session, mandate, participant):
+        patch.setattr(module, "RELEASE", release)
+
+
+def test_a_journal_of_another_release_is_kept_and_never_replayed(consortium, monkeypatch):
+    with consortium.hub():
+        pause(consortium, "lead")
+        pause(consortium, "east")
+    before = ledger(consortium, "east")
+    as_release(monkeypatch, "unpooled 9")
+    with consortium.hub():
+        with pytest.raises(Paused, match=f"began under {board.RELEASE}, and this is unpooled 9"):
+            take_part(consortium, "east")
+        assert ledger(consortium, "east") == before and journals(consortium, "east")
+        for party in ("lead", "east"):
+            unpooled.revoke(consortium.study, home=consortium.home(party))
+        consortium.approve("lead", "east")
+        assert run_all(consortium)["east"].curve.equals(expected_curve(consortium))
+
+
+def test_a_run_of_another_release_is_not_joined_through_an_upgraded_hub(consortium, monkeypatch):
+    with consortium.hub():
+        pause(consortium, "lead")
+    as_release(monkeypatch, "unpooled 9")
+    with consortium.hub(), pytest.raises(Refusal, match=f"The lead runs {board.RELEASE}"):
+        take_part(consortium, "east")
+    assert not has_sent(consortium, "east") and not journals(consortium, "east")
 
 
 def test_data_that_was_not_approved_ends_a_new_run(consortium, hub):
@@ -339,6 +371,38 @@ def test_a_party_that_lost_its_journal_never_sends_a_second_message(consortium, 
     assert run_all(consortium)
 
 
+def test_a_site_without_its_journal_is_refused_even_by_a_hub_that_has_forgotten_it(tmp_path):
+    consortium = form(tmp_path, [*OTHER_SITES, "west", "absent"], roles={"committee": OTHER_SITES})
+    consortium.approve()
+    with consortium.hub() as hub:
+        while not has_sent(consortium, "west"):
+            with running(consortium, "lead", *OTHER_SITES, "west", timeout=0.3):
+                pass
+    shutil.rmtree(hub.folder / "store")
+    shutil.rmtree(consortium.home("west") / "journals")
+    before = len(ledger(consortium, "west"))
+    with consortium.hub(), running(consortium, "lead", "west") as futures:
+        pass
+    assert "already had a part in this very run" in str(futures["lead"].exception())
+    assert [entry["event"] for entry in ledger(consortium, "west")[before:]] == ["joined", "told", "stopped"]
+
+
+def test_a_run_does_not_resume_on_stricter_terms_than_it_began_with(tmp_path, monkeypatch):
+    monkeypatch.setattr(SurvivalSettings, "optional_points", lambda _: {Point.DOMINANT_SITE})
+    (consortium := form(tmp_path)).approve()
+    data, home = consortium.parties["east"], consortium.home("east")
+    with consortium.hub():
+        pause(consortium, "lead")
+        pause(consortium, "east")
+    unpooled.approve(consortium.study, data, approver="Another", home=home)
+    with pytest.raises(Paused, match="began with 'dominant-site' allowed"):
+        take_part(consortium, "east")
+    consortium.approve("east")
+    (home / "policy.toml").write_text("max_auc = 0.55")
+    with pytest.raises(Paused, match="laxer `max_auc`"):
+        take_part(consortium, "east")
+
+
 def test_a_run_pauses_when_its_approval_is_replaced(consortium, hub):
     with running(consortium, "lead") as lead:
         until(lambda: len(ledger(consortium, "lead")) > 1)
@@ -407,10 +471,10 @@ def test_with_a_quorum_the_run_goes_on_without_a_site(tmp_path):
 
 def test_a_crash_between_saving_and_erasing_the_journal_loses_nothing(consortium, hub, tmp_path, monkeypatch):
     arguments = {"home": consortium.home("south"), "out": tmp_path / "saved", "tell": lambda line: None}
-    close = runs._Party.close
+    close = participant.Participant.close
     with monkeypatch.context() as patch, running(consortium, *OTHERS), pytest.raises(SystemExit):
         patch.setattr(
-            runs._Party,
+            participant.Participant,
             "close",
             lambda party, *how: sys.exit() if party.me == "south" else close(party, *how),
         )

@@ -13,6 +13,8 @@ from typing import Any, Self
 import tomli_w
 
 from unpooled.api import deploy
+from unpooled.api.approval import approve
+from unpooled.api.keygen import keygen
 from unpooled.errors import Refusal
 from unpooled.files import as_file_name
 from unpooled.network.tether import tethered
@@ -46,9 +48,7 @@ class Loopback:
         tables = [tomli_w.dumps({"hub": hub, "roles": {"lead": LEAD, **(roles or {})}})]
         for name, data in parties.items():
             home = consortium.home(name)
-            tables.append(
-                repr(deploy.keygen(name, institution=f"Synthetic {name}", data=bool(data), home=home))
-            )
+            tables.append(repr(keygen(name, institution=f"Synthetic {name}", data=bool(data), home=home)))
         with study.open("a", encoding="utf-8") as file:
             file.write("\n" + "\n".join(tables))
         return consortium
@@ -64,9 +64,7 @@ class Loopback:
         everything = [point.value for point in Point]
         for party in parties or self.parties:
             data = filter(None, [self.parties[party]])
-            deploy.approve(
-                self.study, *data, approver="Demonstration", allow=everything, home=self.home(party)
-            )
+            approve(self.study, *data, approver="Demonstration", allow=everything, home=self.home(party))
 
     def hub(self, **options: Any) -> Hub:
         return deploy.hub(self.study, home=self.home(LEAD), tell=lambda line: None, **options)

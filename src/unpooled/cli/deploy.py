@@ -71,6 +71,8 @@ def check(
     say(f"\nNo problems found. Nothing has left this machine.{f' Sheet: {sheet}' if sheet else ''}")
     if shown.lacking:
         say(f"An approval will need: {' '.join(f'--allow {point}' for point in shown.lacking)}")
+    if shown.undecided:
+        say(f"Its approver should also decide on: {', '.join(shown.undecided)}")
 
 
 def approve(
@@ -114,6 +116,8 @@ def approve(
         home=home,
         review=review,
     )
+    if approved.undecided:
+        say(f"Not allowed: {', '.join(approved.undecided)}. The sheet says what follows from that.")
     say(f"Approved by {approver}. The sheet to print and sign: {sheet or approved.file}")
     say(f"Take part with: unpooled run {study}{f' --home {home}' if home else ''}")
 

@@ -7,7 +7,7 @@ had already sent, the stored parcels go out again in place of the new ones. So n
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,9 +26,11 @@ _SCHEMA = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = TRUNCATE;
     PRAGMA synchronous = FULL;
+    BEGIN;
     CREATE TABLE IF NOT EXISTS facts (name PRIMARY KEY, value);
     CREATE TABLE IF NOT EXISTS heads (step, sender, reader, head, digest, size, UNIQUE (step, sender, reader));
     CREATE TABLE IF NOT EXISTS bodies (digest, start, piece, UNIQUE (digest, start));
+    COMMIT;
 """
 
 
@@ -38,9 +40,11 @@ class Journal:
     def __init__(self, file: Path) -> None:
         self.file = file
         file.touch(mode=0o600)
+        self._is_open = True
         self._database = sqlite3.connect(file)
         self._database.executescript(_SCHEMA)
         if self.fact("format") not in (None, FORMAT):
+            self._database.close()
             raise Paused("This journal is from another release.", "Resume with that release.", file=file)
 
     @classmethod
@@ -54,7 +58,7 @@ class Journal:
                 try:
                     yield journal
                 finally:
-                    journal.close()
+                    journal._close()
         except Timeout:
             raise InUse("This study is already running here.", "Follow it with `unpooled status`.") from None
         except (OSError, sqlite3.Error) as error:
@@ -105,21 +109,19 @@ class Journal:
     def commit(self) -> None:
         self._database.commit()
 
-    def end(self) -> None:
-        """Forget the run. Closing then removes the file."""
-        self._database.rollback()
-        self._database.execute("DELETE FROM facts")
-        self.commit()
+    def erase(self) -> None:
+        """Forget the run by deleting the file, so that no crash can leave a part of it for a later run to find."""
+        self._is_open = False
+        self._database.close()
+        self.file.with_name(f"{self.file.name}-journal").unlink(missing_ok=True)  # SQLite's own
+        self.file.unlink()
 
-    def close(self) -> None:
-        try:
-            self._database.rollback()
-            begun = self.begun
-        finally:
-            self._database.close()
-        if not begun:
-            self.file.with_name(f"{self.file.name}-journal").unlink(missing_ok=True)  # SQLite's own
-            self.file.unlink()
+    def _close(self) -> None:
+        if self._is_open:
+            with closing(self._database):
+                self._database.rollback()
+                if not self.begun:
+                    self.erase()
 
 
 class InUse(Refusal):
@@ -129,8 +131,8 @@ class InUse(Refusal):
 class Journalled:
     """A mailbox that keeps all that passes through another. Messages to oneself go no further than the journal.
 
-    What comes in is committed with the next step that goes out: until then, the hub still has it, and nothing
-    that anyone else has seen depends on it.
+    What comes in, or goes only to oneself, is committed with the next step that goes out. Until then it can be had
+    again, and nothing that anyone else has seen depends on it.
     """
 
     def __init__(
@@ -144,13 +146,13 @@ class Journalled:
         else:
             for parcel in parcels:
                 self._journal.add(step, self._me, parcel)
-            self._journal.commit()
         outgoing = [
             Parcel(heads, parcel.body, parcel.digest)
             for parcel in parcels
             if (heads := {reader: head for reader, head in parcel.heads.items() if reader != self._me})
         ]
         if outgoing:
+            self._journal.commit()
             self._before_sending(step, outgoing)
             await self._carrier.post(step, outgoing)
 

@@ -13,9 +13,9 @@ from unpooled.network.broker.connection import Connection
 from unpooled.network.envelope import PROTOCOL_VERSION
 from unpooled.network.identity import Identity, PublicKeys
 from unpooled.network.mailbox import Paused
-from unpooled.version import __version__
+from unpooled.version import SOFTWARE
 
-RELEASE = f"unpooled {__version__}, protocol {PROTOCOL_VERSION}"
+RELEASE = f"{SOFTWARE}, protocol {PROTOCOL_VERSION}"
 _SIGNATURE_BYTES = 64
 
 Kind = Literal["note", "call"]

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from unpooled.network.mailbox import Paused, Verify
 _INLINE = 64 * 2**10  # a body travels with its heads if the copies add up to no more than this
 _MOST_PUSHED = 64 * 2**20  # bytes held unread; the rest is fetched when it is wanted
 _CHUNKS_AT_ONCE = 24
-_LONGEST_REST_SECONDS = 30
+_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.5, 30
 
 
 class Pushes:
@@ -59,6 +59,8 @@ class HubMailbox:
         self._me, self._box, self._patience = connection.token, box, patience
         self._unconfirmed: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
+        self._pushing: set[str] = set()
+        """Senders whose last message was pushed, as their next one is therefore likely to be."""
 
     async def post(self, step: str, parcels: Sequence[Parcel]) -> None:
         """Returns once the heads are on their way. `flush` waits until the hub has them."""
@@ -101,7 +103,7 @@ class HubMailbox:
     async def arrivals(self, step: str, senders: Sequence[str], at_least: int) -> tuple[str, ...]:
         clock = asyncio.get_running_loop().time
         deadline, awaited = clock() + self._patience, {each: self._subject(step, each) for each in senders}
-        pushed, pause = False, 0.25
+        pushed, pauses = False, _pauses()
         while True:
             self._raise_failures()
             out_of_patience = clock() >= deadline
@@ -116,8 +118,7 @@ class HubMailbox:
             self.missing = list(awaited)
             if not awaited or out_of_patience:
                 break
-            pause = min(2 * pause, _LONGEST_REST_SECONDS)
-            pushed = await self._connection.rest(min(pause, deadline - clock()), self._pushes.arrived)
+            pushed = await self._connection.rest(min(next(pauses), deadline - clock()), self._pushes.arrived)
         arrived, self.missing = tuple(sender for sender in senders if sender not in awaited), ()
         if len(arrived) < at_least:
             cause = f"Too few parties came in time: {at_least - len(arrived)} more were needed."
@@ -128,25 +129,34 @@ class HubMailbox:
         return subjects.head(self._tokens[sender], self._box, self._me, step)
 
     async def _payload(self, step: str, sender: str) -> bytes:
-        """Whichever comes first: the push, or the stored copy."""
         subject = self._subject(step, sender)
-        polling = asyncio.create_task(self._poll(subject))
+        payload = self._pushes.take(subject) or await self._pushed_or_stored(subject, sender)
+        if self._tokens[sender] in self._pushes.contradicted:
+            raise BadMessage(sender, "contradicts an earlier one for the same step")
+        return payload
+
+    async def _pushed_or_stored(self, subject: str, sender: str) -> bytes:
+        """Whichever comes first."""
+        polling = asyncio.create_task(self._poll(subject, at_once=sender not in self._pushing))
         polling.add_done_callback(lambda _: self._pushes.arrived.set())
         try:
-            while not (payload := self._pushes.take(subject)) and not polling.done():
+            while not (pushed := self._pushes.take(subject)) and not polling.done():
                 await self._pushes.arrived.wait()
                 self._pushes.arrived.clear()
         finally:
             polling.cancel()
-        if self._tokens[sender] in self._pushes.contradicted:
-            raise BadMessage(sender, "contradicts an earlier one for the same step")
-        return payload or polling.result()
+        if pushed:
+            self._pushing.add(sender)
+            return pushed
+        self._pushing.discard(sender)
+        return polling.result()
 
-    async def _poll(self, subject: str) -> bytes:
-        pause = 0.25
-        while not (payload := await self._connection.stored(subject)):
+    async def _poll(self, subject: str, *, at_once: bool) -> bytes:
+        payload, pauses = await self._connection.stored(subject) if at_once else None, _pauses()
+        while not payload:
             self._raise_failures()
-            await self._connection.rest(pause := min(2 * pause, _LONGEST_REST_SECONDS), asyncio.Event())
+            await self._connection.rest(next(pauses), asyncio.Event())
+            payload = await self._connection.stored(subject)
         return payload
 
     async def _store_body(self, parcel: Parcel) -> None:
@@ -175,6 +185,13 @@ class HubMailbox:
     def _raise_failures(self) -> None:
         if self._failure:
             raise self._failure
+
+
+def _pauses() -> Iterator[float]:
+    pause = _SHORTEST_REST_SECONDS
+    while True:
+        yield pause
+        pause = min(2 * pause, _LONGEST_REST_SECONDS)
 
 
 def _is_small(parcel: Parcel) -> bool:

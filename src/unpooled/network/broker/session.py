@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from unpooled.errors import Refusal
@@ -16,11 +17,13 @@ from unpooled.network.broker.connection import Connection, Route, first
 from unpooled.network.broker.mailbox import HubMailbox, Pushes
 from unpooled.network.endpoint import Endpoint
 from unpooled.network.identity import Directory, Identity
-from unpooled.network.mailbox import Paused
+from unpooled.network.mailbox import Mailbox, Paused
 
 T = TypeVar("T")
 HEARTBEAT_SECONDS = 30
 _REASON_SECONDS, _GRACE_SECONDS = 5, 3
+_REASON_BYTES = 2048
+"""Every reason is sent at this length, or the hub could tell which it is."""
 _NEWS = timedelta(minutes=10)
 _AGAIN = "Once that is settled, every party runs again."
 
@@ -30,12 +33,12 @@ class Ended(Refusal):
 
 
 class Mismatch(Refusal):
-    """The hub serves another study or release."""
+    """The hub or the lead has another study or release."""
 
 
-def label(study: bytes, release: str = RELEASE) -> str:
+def label(study: bytes) -> str:
     """What the hub says that it serves."""
-    return f"{study.hex()} {release}"
+    return f"{study.hex()} {RELEASE}"
 
 
 class Session:
@@ -52,6 +55,8 @@ class Session:
         self.board = Board(self.connection, directory)
         self.attempt = 0
         self.mailbox: HubMailbox
+        self.reasons: HubMailbox
+        """Carries why a run was stopped, which outlasts the run's other mail."""
         self._me, self._identity, self._directory = me, identity, directory
         self._lead, self._study = lead, study
         self._pushes, self._called = Pushes(self.connection), asyncio.Event()
@@ -71,9 +76,7 @@ class Session:
         )
         study, _, release = stream["config"].get("description", "").partition(" ")
         if release != RELEASE:
-            raise Mismatch(
-                f"The hub runs {release}, and this is {RELEASE}.", "Install the same release everywhere."
-            )
+            raise _other_release("The hub", release)
         if study != self._study.hex():
             cause = f"The hub serves a different study, with hash {study[:12]}, not {self._study.hex()[:12]}."
             raise Mismatch(cause, "Give the hub and every party the same study and files.")
@@ -135,8 +138,13 @@ class Session:
 
     async def join(self, attempt: int, patience: float) -> None:
         self.attempt = attempt
-        self.mailbox = HubMailbox(self.connection, self._pushes, self.board.tokens, str(attempt), patience)
+        on_hub = partial(HubMailbox, self.connection, self._pushes, self.board.tokens)
+        self.mailbox, self.reasons = on_hub(str(attempt), patience), on_hub(subjects.reasons_box(attempt))
         await self._raise_if_over()
+        # The hub's own release says nothing of the run's, since it may have been upgraded meanwhile.
+        opening = self.board.calls.get(self._lead)
+        if opening and opening.attempt == attempt and opening.release != RELEASE:
+            raise _other_release("The lead", opening.release)
         await self._say("running", call=self._me == self._lead)
         self._watching = asyncio.create_task(self._watch())
 
@@ -159,23 +167,24 @@ class Session:
         self.attempt = self.left_open or self.upcoming
         await self.leave(state)
 
-    async def leave(self, state: State, reason: str | None = None) -> None:
-        """Say how this party's part ended. `reason` is sealed, since the hub is not among those who may know."""
+    async def explain(self, reason: str, mailbox: Mailbox) -> None:
+        """Seal why this party stops, since the hub is not among those who may know. `mailbox` leads to `reasons`."""
+        # Where a great many sites stop at once, each telling every other would swamp the hub.
+        to_all = self._me == self._lead or len(self._directory) <= 100
+        padded = reason.encode()[:_REASON_BYTES].ljust(_REASON_BYTES)
+        await self._for_reasons(mailbox).send("why", [(padded, self._directory if to_all else [self._lead])])
+
+    async def leave(self, state: State, *, explained: bool = False) -> None:
+        """Say how this party's part ended."""
         if self._watching:
             self._watching.cancel()
-        if reason:
-            # Where a great many sites stop at once, each telling every other would swamp the hub.
-            readers = (
-                self._directory if self._me == self._lead or len(self._directory) <= 100 else [self._lead]
-            )
-            endpoint, mailbox = self._for_reasons()
+        if explained:
             with suppress(Refusal):
-                await endpoint.send("why", [(reason, readers)])
-                await mailbox.flush()
+                await self.reasons.flush()
         self._doing = {}
         # Once the lead has moved on, its call belongs to the later run.
         leads = self._me == self._lead and state != "paused" and self._opened <= self.attempt
-        await self._say(state, call=leads or state in ("stopped", "withdrew"), explained=bool(reason))
+        await self._say(state, call=leads or state in ("stopped", "withdrew"), explained=explained)
 
     async def _say(self, state: State, *, call: bool = False, explained: bool = False) -> None:
         about = {"party": self._me, "study": self._study.hex(), "release": RELEASE, "attempt": self.attempt}
@@ -210,20 +219,21 @@ class Session:
             raise Ended(cause, "Ask the lead whether there will be another.")
 
     async def _ending(self, call: Note) -> Ended:
-        if call.explained:
+        if call.explained and call.release == RELEASE:
             with suppress(TimeoutError, Refusal):
                 async with asyncio.timeout(_REASON_SECONDS):
-                    reason = await self._for_reasons()[0].receive("why", call.party, str)
+                    padded = await self._for_reasons(self.reasons).receive("why", call.party, bytes)
+                    reason = padded.decode(errors="replace").rstrip()
                     return Ended(f"{call.party!r} stopped the run: {reason}", _AGAIN)
         return Ended(f"{call.party!r} {told(call, self._study)}.", _AGAIN)
 
-    def _for_reasons(self) -> tuple[Endpoint, HubMailbox]:
-        box = subjects.reasons_box(self.attempt)
-        mailbox = HubMailbox(self.connection, self._pushes, self.board.tokens, box)
-        endpoint = Endpoint(
-            self._me, self._identity, self._directory, self._study, mailbox, b"", run=box.encode()
-        )
-        return endpoint, mailbox
+    def _for_reasons(self, mailbox: Mailbox) -> Endpoint:
+        run = subjects.reasons_box(self.attempt).encode()
+        return Endpoint(self._me, self._identity, self._directory, self._study, mailbox, b"", run=run)
+
+
+def _other_release(who: str, release: str) -> Mismatch:
+    return Mismatch(f"{who} runs {release}, and this is {RELEASE}.", "Install the same release everywhere.")
 
 
 def told(note: Note, study: bytes) -> str:

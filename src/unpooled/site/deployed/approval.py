@@ -1,7 +1,5 @@
 """Weighing a study against a site's data, policy and ledger, and recording the decision."""
 
-import hashlib
-import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -13,7 +11,7 @@ from unpooled.readers.records import Records
 from unpooled.secure.disclosure import Point
 from unpooled.secure.roles import Roles
 from unpooled.site.deployed.home import Home
-from unpooled.site.deployed.ledger import Approval, Standing
+from unpooled.site.deployed.ledger import Approval, Standing, hash_of
 from unpooled.site.deployed.policy import Policy
 from unpooled.site.deployed.similarity import Cohort, resemblances
 from unpooled.site.study import Study
@@ -46,6 +44,9 @@ class Proposal:
     """These depend on all sites' data, so they may or may not arise in the run."""
     resemblances: list[str]
     earlier_approvals: int
+
+    def risk(self, point: Point) -> str:
+        return " ".join([point.risk, *(self.resemblances if point is Point.SIMILAR_STUDY else ())])
 
 
 def propose(study: Study, home: Home, holding: Holding | None, *, to_approve: bool) -> Proposal:
@@ -118,8 +119,8 @@ def _terms(
         name=study.name,
         analysis=study.analysis.name,
         settings=study.plain_settings,
-        disclosures=_disclosures_hash(study),
-        roster=_hash(sorted(party.key for party in study.terms.parties.values() if party.data)),
+        disclosures=disclosures_hash(study),
+        roster=hash_of(sorted(party.key for party in study.terms.parties.values() if party.data)),
         needs_every_site=roles is None or roles.quorum == len(roles.sites),
         data="" if data is None else data.digest().hex(),
         people=len(cohort or ()),
@@ -129,20 +130,16 @@ def _terms(
     )
 
 
-def _disclosures_hash(study: Study) -> str:
-    return _hash(
+def disclosures_hash(study: Study) -> str:
+    return hash_of(
         [(each.name, each.what, each.operation, str(each.readers), each.times) for each in study.disclosures]
     )
-
-
-def _hash(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 def grant(proposal: Proposal, home: Home, approver: str, allow: Collection[Point], *, veto: bool) -> Standing:
     refuse_all(
         Refusal(
-            " ".join([point.risk, *(proposal.resemblances if point is Point.SIMILAR_STUDY else ())]),
+            proposal.risk(point),
             f"If the approver accepts that, add --allow {point.value}.",
         )
         for point in Point
@@ -158,42 +155,3 @@ def grant(proposal: Proposal, home: Home, approver: str, allow: Collection[Point
             proposal.cohort.keep()
         home.ledger.add("approved", **approval.model_dump(mode="json"))
         return home.ledger.standings()[-1]
-
-
-class Withdrawn(Refusal):
-    """The approval has been revoked."""
-
-
-class Lapsed(Refusal):
-    """The approval has expired. A run that is under way can go on once it is renewed."""
-
-
-def check_standing(study: Study, standing: Standing) -> None:
-    """Refuse unless the approval holds now. This is cheap, and is done before every message."""
-    again = "Have it approved again with `unpooled approve`."
-    if standing.state == "revoked":
-        raise Withdrawn("This site has revoked its approval of the study.", again, file=study.file)
-    if standing.state == "expired":
-        raise Lapsed(f"The approval lapsed on {standing.approval.expires}.", again, file=study.file)
-
-
-def check_cover(study: Study, home: Home, standing: Standing, data: Records, *, resuming: bool) -> None:
-    """Refuse unless the approval covers this run: the same data and disclosures, under today's policy."""
-    approval, again = standing.approval, "Have it approved again with `unpooled approve`."
-    check_standing(study, standing)
-    if approval.disclosures != _disclosures_hash(study):
-        raise Refusal("This release would open other things than those that were approved.", again)
-    if not approval.data:
-        return
-    if approval.data != data.digest().hex():
-        remedy = "Restore the data as it was, or have it approved as it is now."
-        raise Refusal(
-            "The data is not what was approved.", remedy, file=", ".join(approval.files or ()) or None
-        )
-    policy, points = Policy.at(home.policy_file), set(approval.allowed)
-    refuse_all(policy.objections(study, study.roles, approval.people, points, home.policy_file))
-    if standing.sent and not (resuming or approval.needs_every_site or Point.SIMILAR_STUDY in points):
-        cause = "This site has sent data in an earlier run, and under a quorum the roster of sites could now differ."
-        raise Refusal(
-            cause, f"If the approver accepts that, approve again with --allow {Point.SIMILAR_STUDY.value}."
-        )

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import tomli_w
 from pydantic import Field
@@ -16,7 +16,12 @@ from unpooled.network.identity import Identity, PublicKeys
 from unpooled.site.deployed import policy
 from unpooled.site.deployed.ledger import Ledger, Standing
 from unpooled.site.membership import Party, check_name
-from unpooled.site.study import Study
+
+if TYPE_CHECKING:  # importing it loads pandas, which `keygen` can do without
+    from unpooled.site.study import Study
+
+Folder = Path | str | None
+_WARNING = "# This institution's private key for unpooled. Back it up, and never send it to anyone.\n"
 
 
 class KeyFile(Document):
@@ -45,7 +50,7 @@ class Home:
     folder: Path
 
     @classmethod
-    def at(cls, folder: Path | str | None) -> Self:
+    def at(cls, folder: Folder) -> Self:
         return cls(Path(folder or os.environ.get("UNPOOLED_HOME") or "~/.unpooled").expanduser().absolute())
 
     @property
@@ -92,7 +97,7 @@ class Home:
             raise Refusal("Other users of this machine can read this key.", remedy, file=self.key_file)
         return Identity(bytes.fromhex(KeyFile.load(self.key_file).secret))
 
-    def party_in(self, study: Study) -> str:
+    def party_in(self, study: "Study") -> str:
         """The name under which the study lists this institution's key."""
         public = self.identity.public
         for name, keys in study.directory.items():
@@ -100,9 +105,6 @@ class Home:
                 return name
         cause = f"No party has the key in {self.folder}, whose fingerprint is {public.fingerprint}."
         raise Refusal(cause, "Send the lead the entry that `unpooled keygen` prints.", file=study.file)
-
-
-_WARNING = "# This institution's private key for unpooled. Back it up, and never send it to anyone.\n"
 
 
 def write_private(file: Path, content: bytes) -> None:

@@ -17,7 +17,7 @@ from unpooled.network.mailbox import Paused
 from unpooled.secure.disclosure import Point
 
 FORMAT = 1
-Event = Literal["approved", "revoked", "joined", "sent", "stopped", "finished"]
+Event = Literal["approved", "revoked", "joined", "began", "sent", "told", "stopped", "finished"]
 
 
 class Approval(BaseModel):
@@ -71,6 +71,7 @@ class Ledger:
         """The last entry's hash. Whoever notes it down can later tell that nothing before it was changed or cut."""
         self._lock = FileLock(file.with_suffix(".lock"))
         self._standings: dict[str, Standing] = {}
+        self._parts: dict[str, str] = {}
         self._read = 0  # bytes
 
     def standings(self) -> list[Standing]:
@@ -80,6 +81,11 @@ class Ledger:
 
     def latest(self, study_hash: str) -> Standing | None:
         return next((each for each in reversed(self.standings()) if each.approval.study == study_hash), None)
+
+    def part_in(self, identity: str) -> str | None:
+        """The name of this site's part in the run that has this identity, if it has had one."""
+        self._catch_up()
+        return self._parts.get(identity)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -102,7 +108,7 @@ class Ledger:
             with self.file.open("r+b") as handle:
                 handle.truncate(self._read)  # of a line that a crash cut short, nothing came
                 handle.seek(self._read)
-                handle.write(json.dumps({**entry, "hash": _hash(entry)}).encode() + b"\n")
+                handle.write(json.dumps({**entry, "hash": hash_of(entry)}).encode() + b"\n")
                 handle.flush()
                 os.fsync(handle)
             self._catch_up()
@@ -123,7 +129,7 @@ class Ledger:
             if entry["format"] > FORMAT:
                 raise Paused("This ledger is from a later release.", "Upgrade unpooled.", file=self.file)
             claimed = entry.pop("hash")
-            if claimed != _hash(entry) or entry["previous"] != self.head:
+            if claimed != hash_of(entry) or entry["previous"] != self.head:
                 raise self._damaged()
             self._apply(entry, claimed)
         except (ValueError, KeyError, TypeError):
@@ -138,6 +144,8 @@ class Ledger:
                     earlier.closed = earlier.closed or "replaced"
             given = datetime.fromisoformat(entry["at"]).astimezone().date()
             self._standings[entry_hash] = Standing(approval, entry_hash, given)
+        elif entry["event"] == "began":
+            self._parts[entry["identity"]] = entry["run"]
         elif entry["event"] == "sent":
             self._standings[entry["approval"]].sent.add((entry["run"], entry["step"]))
         elif entry["event"] in ("revoked", "finished"):
@@ -152,5 +160,5 @@ class Ledger:
         )
 
 
-def _hash(entry: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(entry).encode()).hexdigest()
+def hash_of(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

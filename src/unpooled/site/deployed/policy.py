@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -12,7 +12,9 @@ from unpooled.errors import Refusal, nearest
 from unpooled.leakage.terms import AucLimit
 from unpooled.secure.disclosure import Point
 from unpooled.secure.roles import Roles
-from unpooled.site.study import Study
+
+if TYPE_CHECKING:  # importing it loads pandas, which `keygen` can do without
+    from unpooled.site.study import Study
 
 TEMPLATE = """\
 # This site's own rules. They can demand more than a study does, and no study can lower them.
@@ -62,7 +64,7 @@ class Policy(Document):
         return minimums
 
     def objections(
-        self, study: Study, roles: Roles | None, people: int | None, points: set[Point], file: Path
+        self, study: "Study", roles: Roles | None, people: int | None, points: set[Point], file: Path
     ) -> list[Refusal]:
         """`roles` is None while the study has no parties, and `people` if the data could not be read."""
         faults = list(self._faults(study, roles, people))
@@ -70,7 +72,7 @@ class Policy(Document):
             faults.append((f"never allows {point.value!r}", f"The lead must {_AVOIDANCE[point]}."))
         return [Refusal(f"This site's policy {cause}.", remedy, file=file) for cause, remedy in faults]
 
-    def _faults(self, study: Study, roles: Roles | None, people: int | None) -> Iterator[tuple[str, str]]:
+    def _faults(self, study: "Study", roles: Roles | None, people: int | None) -> Iterator[tuple[str, str]]:
         for key, value in study.settings.minimums().items():
             if value < (least := self.minimums.get(key, 0)):
                 remedy = f"The lead must set {key} = {least} or more in [{study.analysis.name}]."

@@ -18,6 +18,7 @@ from unpooled.network.mailbox import Paused
 from unpooled.secure.trust import listed
 from unpooled.site.deployed.home import Home
 from unpooled.site.study import Study
+from unpooled.wording import long_date
 
 T = TypeVar("T")
 _QUIET_SECONDS = 2  # a shorter wait is not worth a word
@@ -123,7 +124,8 @@ def state_of(note: Note | None, attempt: int, study: Study) -> str:
         return "has not started"
     silent = (datetime.now(UTC) - note.at).total_seconds() > 4 * HEARTBEAT_SECONDS
     if silent and note.state in ("waiting", "running"):
-        return f"has been silent since {note.at.astimezone():%d %b %H:%M}"
+        heard = note.at.astimezone()
+        return f"has been silent since {heard:%H:%M} on {long_date(heard)}"
     words = {
         "waiting": "is ready",
         "running": "is running",

@@ -35,7 +35,7 @@ def revoke(study: Study, home: Home, by: str | None) -> Revocation:
         is_this_version = standing.approval.study == study.hash.hex()
         try:
             with Journal.locked(home.journal_file(standing.approval.study)) as journal:
-                journal.end()
+                journal.erase()
         except InUse:  # the running party sees the revocation, tells the others, and erases its own journal
             told = True
             continue

@@ -10,8 +10,9 @@ from unpooled.secure.trust import listed
 from unpooled.site.deployed.home import Home
 from unpooled.site.deployed.ledger import Standing
 from unpooled.site.deployed.presence import present, state_of
-from unpooled.site.deployed.sheet import as_text
+from unpooled.site.deployed.text import as_text
 from unpooled.site.study import Study
+from unpooled.wording import long_date
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,13 +53,14 @@ def status(study: Study, home: Home) -> Status:
 def _approval(standing: Standing | None) -> str:
     if standing is None:
         return "This site has not approved this version of the study."
+    last_day = long_date(standing.approval.expires)
     fates = {
-        "valid": f"It holds until {standing.approval.expires}.",
-        "expired": f"It lapsed on {standing.approval.expires}.",
+        "valid": f"It holds until {last_day}.",
+        "expired": f"It lapsed on {last_day}.",
         "revoked": "It has been revoked.",
         "finished": "The run that it covered is finished.",
     }
-    return f"Approved by {standing.approval.approver} on {standing.given}. {fates[standing.state]}"
+    return f"Approved by {standing.approval.approver} on {long_date(standing.given)}. {fates[standing.state]}"
 
 
 def _run(study: Study, board: Board) -> tuple[str, list[tuple[str, str, str, str]]]:
