@@ -139,6 +139,14 @@ def test_one_unlabelled_persons_score_cannot_be_had_as_a_difference():
     )
 
 
+def test_nor_by_a_site_that_has_all_the_other_unlabelled_people():
+    table = cohort(["case", "control"] * 18 + [None] * 5, sites=np.r_[np.arange(36) // 12, 0, 0, 0, 0, 1])
+    _, found, totals = federate(table, allowed=())
+    assert [sums[-2:].any() for sums in totals["associations"]] == [False, False]
+    assert "--allow dominant-site" in found.notes[0]
+    assert federate(table)[2]["associations"][0][-2:].any()
+
+
 def test_within_sites_needs_enough_people_at_sites_with_both_levels():
     table = cohort(["case"] * 12 + ["control"] * 20, sites=np.repeat([0, 1, 2], [10, 12, 10]))
     _, found, totals = federate(table)

@@ -46,7 +46,7 @@ def test_moments_are_pooled_for_the_lead_alone_and_a_constant_has_none():
             consortium, moments.GENE_TOTALS, [held.get(consortium.me, values[:0])], 30
         )
 
-    found = run(program, held, moments.DISCLOSURES)
+    found = run(program, held, [moments.GENE_TOTALS])
     np.testing.assert_allclose(found["lead"].mean[0], values.mean(axis=0))
     np.testing.assert_allclose(found["lead"].squares[0], [*30 * values.var(axis=0)[:2], 0])
     assert not found["first"].mean.any()

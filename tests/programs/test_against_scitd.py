@@ -139,7 +139,7 @@ def test_choosing_genes_within_batches_is_nearly_combat_and_then_choosing(covid)
 
     async def correct_all_genes(consortium):
         batches = await Batches.find(consortium, plan.settings, cohort)
-        usable = await batches.seen_in_each(cohort, plan.settings)
+        usable = (await batches.count_genes(cohort, plan.settings.min_donors)).enough
         values = log_expression(cohort.counts, cohort.counts.sum(axis=2)) * usable[:, None]
         return await combat(values, batches, cohort), (values > 0).sum(axis=1)
 

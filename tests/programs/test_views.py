@@ -60,7 +60,7 @@ def test_one_incomplete_donors_scores_do_not_show_in_the_totals():
 def test_sites_get_no_total_over_all_genes_and_batches_within_sites_open_nothing():
     cohort, views = small_cohort(), Views()
     result = rehearsal.run_simulated(study(batch="site"), cohort.sites(), watcher=views)
-    for name in ("gene-counts", "count-totals", "batch-gene-totals", "batch-gene-counts", "panel-counts"):
+    for name in ("gene-sites", "count-totals", "batch-gene-totals", "batch-gene-counts", "panel-counts"):
         readers = {
             party
             for party, seen in views.items()
@@ -108,23 +108,6 @@ def test_a_site_cannot_subtract_itself_and_be_left_with_one_profile(group):
     with pytest.raises(SharedRefusal, match=f"all but fewer than 5 of the people .* {group}"):
         fit_at(cohort.sites(), study(batch="pool"), allowed=(), watcher=views)
     assert not any("totals" in each.step for seen in views.values() for each in seen)
-
-
-@pytest.mark.parametrize("options", [{}, {"batch": "pool"}])
-def test_min_other_donors_does_not_count_a_readers_own_people(options):
-    cohort = small_cohort(missing=0)
-    data = cohort.data
-    data.table["pool"] = [f"pool {number % 2}" for number in range(60)]
-    data.counts[0, :, :2] = 0
-    data.counts[0, :26, 0], data.counts[0, :34, 1] = 500, 500  # two people outside the first site, and ten
-
-    def used(least):
-        plan = study(genes=data.genes[:9].tolist(), min_other_donors=least, **options)
-        scaling = fit_at(cohort.sites(), plan)["site1"].model.scaling
-        return (scaling.weight[0, scaling.genes.get_indexer(data.genes[:2])] > 0).tolist()
-
-    assert used(0) == [True, True]
-    assert used(5) == [False, True]
 
 
 @pytest.fixture(scope="module")

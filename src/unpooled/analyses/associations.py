@@ -5,21 +5,22 @@ Two rules here prevent that; they are marked "Few".
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from unpooled.analyses import phenotype as phenotypes
-from unpooled.analyses.dominance import ALLOW_IT, leaves_few, outside
+from unpooled.analyses.dominance import ALLOW_IT, leaves_few_scores, outside
 from unpooled.analyses.moments import MEMBERS, known_sum, power_sums
 from unpooled.analyses.people import MOST_SAMPLES, People
 from unpooled.analyses.phenotype import Phenotype
 from unpooled.analyses.significance import false_discovery_rates, two_sided_p
 from unpooled.arrays import Floats, Integers, Mask
 from unpooled.secure.consortium import Consortium
-from unpooled.secure.disclosure import Disclosure, Point, Readers
+from unpooled.secure.disclosure import Disclosure, Readers
 
 OVERALL, WITHIN_SITES, WITHIN_PEOPLE = SCOPES = "overall", "within sites", "within people"
 
@@ -43,12 +44,14 @@ SITE_VARIANCE = Disclosure(
 )
 COMPARED = Disclosure(
     "people-compared",
-    "How many people are on each side of a comparison by phenotype: overall, within sites and within people.",
+    "For each comparison by phenotype (overall, within sites, within people): how many people are on each side, and "
+    "how many people, samples and sites enter it.",
     "sum",
     Readers.EVERYONE,
     times=len(SCOPES),
 )
 COMPARED_OUTSIDE = outside("compared", "on one side of such a comparison", times=len(SCOPES))
+IRREGULAR_OUTSIDE = outside("irregular", "who have several samples or no phenotype")
 HISTOGRAM = Disclosure(
     "score-histogram",
     "For a phenotype of two levels: how many people, of both together, fall in each of 16 bands of each "
@@ -79,12 +82,16 @@ SITE_SHARE = 0.5
 """A program follows the site if that explains this share of it, beyond what so many sites explain by chance."""
 TOO_FEW = "too few people can be compared."
 ONE_SITE = f"one site holds all but a few people on one side, whose scores it could work out. {ALLOW_IT}"
+ROUGH_ERRORS = (
+    "Standard errors use the variance of all samples, so they differ a little from the pooled ones: one site holds "
+    f"all but a few of the people who have several samples or no phenotype. {ALLOW_IT}"
+)
 
 
 def disclosures(with_phenotype: bool) -> tuple[Disclosure, ...]:
     """All that `agree_on_phenotype` and `associate` open."""
     always = (CENSUS, SCORE_TOTALS, SITE_VARIANCE)
-    tests = (COMPARED, COMPARED_OUTSIDE, HISTOGRAM, RANKS, CROSS_PRODUCTS)
+    tests = (IRREGULAR_OUTSIDE, COMPARED, COMPARED_OUTSIDE, HISTOGRAM, RANKS, CROSS_PRODUCTS)
     return (*phenotypes.DISCLOSURES, *always, *tests) if with_phenotype else always
 
 
@@ -97,6 +104,31 @@ class Associations:
     for the overall test of two levels, and otherwise binormal."""
     notes: list[str]
     """What was withheld, and why."""
+
+
+@dataclass(frozen=True)
+class _Census:
+    """Counts at one site or at all. Irregular people have several samples, or no phenotype."""
+
+    samples: int
+    people: int
+    sites: int
+    small_sites: int
+    people_at_small_sites: int
+    irregular_people: int
+
+    @classmethod
+    def of_site(cls, people: People, phenotype: Phenotype | None, min_donors: int) -> Self:
+        irregular = people.repeated if phenotype is None else people.repeated | ~phenotype.labelled
+        sites, small = int(len(people) > 0), int(0 < len(people) < min_donors)
+        return cls(
+            len(people.codes), len(people), sites, small, small * len(people), int(people.count(irregular))
+        )
+
+    def exposes_small_sites(self, min_donors: int) -> bool:
+        """Few: beside one or two large sites, exact site terms could be solved for a tiny site's mean score."""
+        beside_large = 0 < self.people_at_small_sites < min_donors and 0 < self.sites - self.small_sites < 3
+        return beside_large or (self.small_sites > 0 and 1 < self.sites < 4)
 
 
 @dataclass(frozen=True)
@@ -125,26 +157,17 @@ async def associate(
     min_donors: int,
 ) -> Associations:
     """`scores` is (own samples, programs). The result means nothing at a party that only fills a role."""
-    unlabelled = np.zeros(len(scores), bool) if phenotype is None else ~phenotype.labelled
-    irregular = people.count(unlabelled | (np.bincount(people.codes)[people.codes] > 1))
-    small = 0 < len(people) < min_donors
-    own = np.array(
-        [len(scores), len(people), len(scores) > 0, small, small * len(people), irregular], np.int64
-    )
-    census = await known_sum(consortium, CENSUS, own, MOST_SAMPLES)
-    samples, everyone, sites, small_sites, at_small_sites, irregular = census.tolist()
+    own = _Census.of_site(people, phenotype, min_donors)
+    census = _Census(*(await known_sum(consortium, CENSUS, astuple(own), MOST_SAMPLES)).tolist())
+    samples, sites, exposed = census.samples, census.sites, census.exposes_small_sites(min_donors)
 
     total, total_squares = await known_sum(consortium, SCORE_TOTALS, power_sums(scores), bound=1e18)
     scores, squares = scores - total / samples, np.maximum(total_squares - total**2 / samples, 1e-300)
 
-    # Few: beside one or two large sites, exact site terms could be solved for a tiny site's mean score.
-    exposed = (0 < at_small_sites < min_donors and 0 < sites - small_sites < 3) or (
-        small_sites > 0 and 1 < sites < 4
-    )
     grain = min_donors * squares / samples if exposed else None
     between, one_person = await _site_variance(consortium, scores, people, squares, grain)
     checks = pd.DataFrame({"program": programs, "site_r2": between / squares if sites > 1 else np.nan})
-    checks["follows_site"] = _follows_site(between / squares, everyone, sites)
+    checks["follows_site"] = _follows_site(between / squares, census.people, sites)
     checks["follows_one_person"] = one_person
     notes = [
         f"A site has under {min_donors} people, so site R² is coarse and no test is within sites."
@@ -152,26 +175,30 @@ async def associate(
     if phenotype is None:
         return Associations(checks, pd.DataFrame(columns=TEST_COLUMNS), notes)
 
-    # Few: the variance among labelled people would differ from that among all samples by those few alone.
+    # Few: the variance among labelled people would differ from that among all samples by the irregular alone.
+    few_irregular = 0 < census.irregular_people < min_donors
+    if not few_irregular and await leaves_few_scores(
+        consortium, IRREGULAR_OUTSIDE, own.irregular_people, census.irregular_people, min_donors
+    ):
+        few_irregular, notes = True, [*notes, ROUGH_ERRORS]
     spreads = {
         OVERALL: _Spread(squares, samples - 1),
         WITHIN_SITES: _Spread(squares - between, samples - sites),
     }
-    known = spreads if 0 < irregular < min_donors else {}
+
     tests, deviation = [], np.sqrt(squares / samples)
-    for scope in SCOPES:
-        if scope != WITHIN_SITES or (sites > 1 and not exposed):
-            units = _units(scope, phenotype, scores, people)
-            test = await _test(
-                consortium, units, phenotype, programs, min_donors, scope, known.get(scope), deviation
-            )
-            if isinstance(test, pd.DataFrame):
-                tests.append(test)
-            elif scope != WITHIN_PEOPLE or test != TOO_FEW:
-                notes.append(f"The phenotype was not tested {scope}: {test}")
-    return Associations(
-        checks, pd.concat(tests or [pd.DataFrame(columns=TEST_COLUMNS)], ignore_index=True), notes
-    )
+    for scope in SCOPES if sites > 1 and not exposed else (OVERALL, WITHIN_PEOPLE):
+        units, spread = (
+            _units(scope, phenotype, scores, people),
+            spreads.get(scope) if few_irregular else None,
+        )
+        test = await _test(consortium, units, phenotype, programs, min_donors, scope, spread, deviation)
+        if isinstance(test, pd.DataFrame):
+            tests.append(test)
+        elif scope != WITHIN_PEOPLE or test != TOO_FEW:
+            notes.append(f"The phenotype was not tested {scope}: {test}")
+    table = pd.concat(tests, ignore_index=True) if tests else pd.DataFrame(columns=TEST_COLUMNS)
+    return Associations(checks, table, notes)
 
 
 async def _site_variance(
@@ -204,8 +231,7 @@ def _units(scope: str, phenotype: Phenotype, scores: Floats, people: People) -> 
             np.column_stack([people.codes, rows[:, :width]]), axis=0, return_inverse=True
         )
         rows, people = People(state).mean(rows), People(states[:, 0].astype(np.int64))
-        changed = np.bincount(people.codes)[people.codes] > 1
-        rows, people = rows[changed], people.take(changed)
+        rows, people = rows[people.repeated], people.take(people.repeated)
         rows, strata = rows - np.repeat(people.mean(rows), people.samples_each(), axis=0), len(people)
     else:
         rows, people = people.mean(rows), People(np.arange(len(people)))
@@ -251,10 +277,7 @@ async def _test(
     df = min(free - terms, people - 1)
     if min(compared) < min_donors or df < 1:
         return TOO_FEW
-    # Two sites have both allowed that each learns the other's part.
-    if Point.TWO_SITES not in consortium.points and await leaves_few(
-        consortium, COMPARED_OUTSIDE, own[3:], compared, min_donors
-    ):
+    if await leaves_few_scores(consortium, COMPARED_OUTSIDE, own[3:], compared, min_donors):
         return ONE_SITE
 
     ranked = scope == OVERALL and len(phenotype.levels) == 2

@@ -40,6 +40,10 @@ class Settings(Document):
         applies = {Point.EXACT: getattr(self, "exact", False), Point.LOWERED_MINIMUM: lowered}
         return {point for point, holds in applies.items() if holds}
 
+    def optional_points(self) -> set[Point]:
+        """What may or may not arise in the run, depending on all sites' data."""
+        return set()
+
 
 @dataclass(frozen=True)
 class Demo:

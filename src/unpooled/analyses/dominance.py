@@ -9,15 +9,17 @@ from unpooled.secure.disclosure import Disclosure, Point, Readers
 
 DOMINANCE = Disclosure(
     "dominance",
-    "How many sites have fewer than three times the rank in people outside them.",
+    "How many sites have too few people outside them for the directions that are about to be opened.",
     "sum",
     Readers.EVERYONE,
 )
 
 
-async def check_dominance(consortium: Consortium, own_people: int, all_people: int, rank: int) -> None:
-    """Call this before the directions of an `svd` by rows are opened to anyone who holds data."""
-    dominant = consortium.is_site and all_people - own_people < 3 * rank
+async def check_dominance(
+    consortium: Consortium, own_people: int, all_people: int, rank: int, *, earlier: int = 0
+) -> None:
+    """Call this before `rank` directions of the covariance are opened, on top of so many `earlier` ones."""
+    dominant = consortium.is_site and all_people - own_people < 3 * rank + earlier
     if await consortium.sum(DOMINANCE, int(dominant), bound=1):
         consortium.require(Point.DOMINANT_SITE)
 
@@ -40,8 +42,17 @@ async def leaves_few(
     """
     others = np.subtract(pooled, own)
     few = consortium.is_site and ((others > 0) & (others < min_donors)).any()
-    own = np.array([few, consortium.forbids(Point.DOMINANT_SITE)])
-    few, objections = await known_sum(consortium, disclosure, own, bound=1)
+    answers = np.array([few, consortium.forbids(Point.DOMINANT_SITE)])
+    few, objections = await known_sum(consortium, disclosure, answers, bound=1)
     if few and not objections:
         consortium.require(Point.DOMINANT_SITE)
     return bool(few and objections)
+
+
+async def leaves_few_scores(
+    consortium: Consortium, disclosure: Disclosure, own: ArrayLike, pooled: ArrayLike, min_donors: int
+) -> bool:
+    """The same, before sums of scores open. Two sites have both allowed that each learns the other's part of those."""
+    return Point.TWO_SITES not in consortium.points and await leaves_few(
+        consortium, disclosure, own, pooled, min_donors
+    )

@@ -25,15 +25,24 @@ class People:
     def __len__(self) -> int:
         return len(np.unique(self.codes))
 
-    def take(self, rows: Mask) -> Self:
+    @property
+    def repeated(self) -> Mask:
+        """(samples,): those whose person gave another too."""
+        return np.bincount(self.codes)[self.codes] > 1
+
+    def take(self, rows: Mask | slice) -> Self:
         return type(self)(self.codes[rows])
 
     def count(self, holds: Mask) -> Integers:
         """For `holds` (samples, ...), how many people have a sample for which it holds: (...)."""
-        if len(self) < len(self.codes):
-            order, starts, _ = self._runs()
-            holds = np.logical_or.reduceat(holds[order], starts, axis=0)
-        return holds.sum(axis=0, dtype=np.int64)
+        if self.repeated.any():
+            by_person = np.zeros((self.codes.max() + 1, *holds.shape[1:]), bool)
+            for person, sample in zip(
+                self.codes, holds, strict=True
+            ):  # `reduceat` is far slower on wide rows
+                by_person[person] |= sample
+            holds = by_person
+        return holds.sum(axis=0, dtype=np.min_scalar_type(len(holds))).astype(np.int64)
 
     def total(self, values: Floats) -> Floats:
         """(samples, columns) to (people, columns), in the order of `codes`' values."""

@@ -23,11 +23,17 @@ KIND = Disclosure(
 LEVELS = Search.declare("phenotype", "people", "`min_donors`")
 SPELLING = Disclosure(
     "phenotype-levels",
-    "The name of each such phenotype level, and its number of people.",
+    "The name of each such phenotype level and its number of people. If sites write it with different capitals or "
+    "spaces, that number for each way.",
     "sum",
     Readers.EVERYONE,
 )
-MEAN = Disclosure("phenotype-mean", "The mean of the phenotype, and of its absolute value.", "sum", MEMBERS)
+MEAN = Disclosure(
+    "phenotype-mean",
+    "The mean of the phenotype and of its absolute value, and over how many people.",
+    "sum",
+    MEMBERS,
+)
 DISCLOSURES = (KIND, LEVELS.counts, LEVELS.buckets, SPELLING, MEAN)
 
 MOST_LEVELS = 50

@@ -43,12 +43,14 @@ class UndeclaredOpening(RuntimeError):
 
 
 class Point(Enum):
-    """A way in which a study reveals more than usual. It runs only if every site allows that by name."""
+    """A way in which a study reveals more than usual. It does so only if every site allows that by name."""
 
     EXACT = "exact"
     LOWERED_MINIMUM = "lowered-minimum"
     TWO_SITES = "two-sites"
     DOMINANT_SITE = "dominant-site"
+    RARE_GENES = "rare-genes"
+    """The one point without which a run goes on."""
     COMBINER_CONFLICT = "combiner-conflict"
     SIMILAR_STUDY = "similar-study"
 
@@ -62,9 +64,14 @@ _RISKS = {
     "covariance shows who took part. A lead that holds data can subtract its own from that covariance.",
     Point.LOWERED_MINIMUM: "A minimum is below its default, so figures about very few people are opened.",
     Point.TWO_SITES: "With two sites, each can subtract its own part from a sum and learn the other's.",
-    Point.DOMINANT_SITE: "Fewer than three times `rank` people are outside the largest site, which could "
-    "solve for their covariance. Or fewer than `min_donors` people of a cell type, batch or phenotype level are "
-    "outside one site, which could subtract its own and be left with theirs.",
+    Point.DOMINANT_SITE: "Fewer than three times `rank` people, and `rank` more for each Tucker sweep, are outside "
+    "the largest site, which could solve for their covariance; if sites hold cell types, all people count as outside. "
+    "Or fewer than `min_donors` people of some group, such as a batch or a phenotype level, are outside one site, "
+    "which could subtract its own and be left with theirs.",
+    Point.RARE_GENES: "Genes are used that very few people outside one site express. That site could work out those "
+    "people's values of the gene, and their scores; they are unnamed, unless sites hold different cell types of the "
+    "same people. If any site does not allow this, the run goes on without such genes, and its result differs from "
+    "the pooled one.",
     Point.COMBINER_CONFLICT: "The combiner holds data, which it could subtract from the pooled counts, or a "
     "share of the key.",
     Point.SIMILAR_STUDY: "The cohort or roster is close to that of an earlier study, so the difference between "

@@ -11,9 +11,7 @@ zero, and only a point that is in every table adds up.
 """
 
 import hashlib
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -21,6 +19,7 @@ from nacl import bindings as sodium
 from numpy.typing import NDArray
 
 from unpooled.arrays import Integers, Words
+from unpooled.cores import in_parallel
 from unpooled.errors import Refusal
 from unpooled.limits import Limit
 from unpooled.secure.randomness import Stream
@@ -171,10 +170,9 @@ def _neighbours(me: str, ring: Sequence[str]) -> tuple[str, str]:
 def _on_all_cores(function: Callable[[bytes], bytes], items: list[bytes]) -> Points:
     """libsodium releases the interpreter's lock."""
     batches = [items[start : start + 512] for start in range(0, len(items), 512)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return [
-            point for done in pool.map(lambda batch: list(map(function, batch)), batches) for point in done
-        ]
+    return [
+        point for done in in_parallel(lambda batch: list(map(function, batch)), batches) for point in done
+    ]
 
 
 def _array(points: Points) -> NDArray[np.uint8]:

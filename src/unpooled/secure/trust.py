@@ -29,8 +29,9 @@ def incidentals(roles: Roles | None, operations: Collection[str]) -> Iterator[st
     """What the protocols themselves tell a party, beyond the declared disclosures."""
     if "svd" in operations:
         yield (
-            f"Seat D{f' ({roles.solver})' if roles else ''} learns the spectrum (the scree plot). The seats learn "
-            "each site's number of rows, and the sites the total sum of squares to within a factor of 2."
+            f"Seat D{f' ({roles.solver})' if roles else ''} learns all the singular values (the scree plot). The "
+            "seats learn each site's number of donors or samples, the sites the total sum of squares to within a "
+            "factor of 2, and every party the rank and whether two of the components are tied in strength."
         )
     if "link" in operations:
         yield (

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from unpooled.analyses import alignment, associations, moments
+from unpooled.analyses import alignment, associations, eligibility, moments
 from unpooled.analyses.dominance import DOMINANCE
 from unpooled.secure.disclosure import Disclosure, Readers
 
@@ -12,7 +12,8 @@ COHORT = Disclosure(
 MISSING = Disclosure("missing-values", "In how many samples each gene is missing.", "sum", Readers.LEAD)
 SCALING = Disclosure(
     "gene-scaling",
-    "The mean and standard deviation of each kept gene, and why each other gene was left out.",
+    "The mean and standard deviation of each kept gene, how many have a missing value, and why each other "
+    "gene was left out.",
     "decide",
     Readers.SITES,
 )
@@ -21,8 +22,7 @@ DIMENSIONS = Disclosure(
 )
 DIRECTIONS = Disclosure(
     "directions",
-    "The top `rank` principal directions of the standardised genes, and their singular values. Seat D learns "
-    "all singular values.",
+    "The top `rank` principal directions of the standardised genes, and their singular values.",
     "svd",
     Readers.LEAD,
 )
@@ -41,12 +41,13 @@ MODEL = Disclosure(
 )
 
 
-def declared(*, exact: bool, phenotype: bool, spread: bool) -> tuple[Disclosure, ...]:
+def declared(*, exact: bool, phenotype: bool, min_other_donors: int) -> tuple[Disclosure, ...]:
     genes = (
         *alignment.DISCLOSURES,
         MISSING,
-        *[moments.GENE_SPREAD] * spread,
-        *moments.DISCLOSURES,
+        eligibility.GENE_COUNTS,
+        *eligibility.disclosures(min_other_donors),
+        moments.GENE_TOTALS,
         SCALING,
         DIMENSIONS,
     )

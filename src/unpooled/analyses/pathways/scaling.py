@@ -1,10 +1,11 @@
 """Choose the genes, and find their pooled means and deviations. Counts open first, and to the lead alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unpooled.analyses.moments import GENE_TOTALS, eligible_genes, known_sum, pooled_moments, widely_seen
+from unpooled.analyses.eligibility import RareGenes, Seen, eligible_genes
+from unpooled.analyses.moments import GENE_TOTALS, known_sum, pooled_moments
 from unpooled.analyses.pathways.cohort import Cohort
 from unpooled.analyses.pathways.disclosures import DIMENSIONS, MISSING, SCALING
 from unpooled.analyses.pathways.prior import MIN_SET_SIZE
@@ -21,7 +22,9 @@ FATES = (
     "constant or absent in all but fewer than min_donors people",
     "constant",
     "not among the max_genes most variable",
+    "seen in too few people outside one site",
 )
+KEPT, SPARSE, UNSEEN, CONSTANT, STEADY, RARE = range(len(FATES))
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,11 @@ class Scaling:
     deviations: Floats
     incomplete: int
     """How many kept genes have a missing value."""
+    rare: RareGenes
 
     @property
     def kept(self) -> Mask:
-        return self.fates == 0
+        return self.fates == KEPT
 
     def standardised(self, values: Floats) -> Floats:
         """(samples, the cohort's genes) to (samples, kept genes). A missing value sits at the pooled mean."""
@@ -51,34 +55,41 @@ async def agree_on_scaling(consortium: Consortium, settings: PathwaysSettings, c
     """A party that only fills a role gets a stand-in of the right size."""
     absent = np.isnan(cohort.values)
     missing = await known_sum(consortium, MISSING, absent.sum(axis=0), MOST_SAMPLES)
-    measured, too_few = cohort.size.rows - missing, missing > MOST_MISSING * cohort.size.rows
+    measured, too_sparse = cohort.size.rows - missing, missing > MOST_MISSING * cohort.size.rows
 
     # Public samples are known to everyone, so they hide nobody and count towards no minimum.
-    seen = cohort.people.count(_seen(cohort.values[: len(cohort.people.codes)]))
-    wide = await widely_seen(consortium, seen, settings.min_other_donors)
-    eligible = await eligible_genes(consortium, seen, settings.min_donors, among=wide & ~too_few)
-    moments = await pooled_moments(
-        consortium, GENE_TOTALS, [np.where(eligible & ~absent, cohort.values, 0)], measured
-    )
+    own = cohort.people.count(_seen(cohort.values[: len(cohort.people.codes)]))
+    seen = await Seen.overall(consortium, own, settings.min_donors)
+    seen = replace(seen, enough=seen.enough & ~too_sparse)
+    eligible = await eligible_genes(consortium, seen, settings.min_donors, settings.min_other_donors)
+    values = np.where(eligible.genes & ~absent, cohort.values, 0)
+    moments = await pooled_moments(consortium, GENE_TOTALS, [values], measured)
 
     def choose() -> Scaling:
         variances = moments.squares[0] / np.maximum(measured - 1, 1)
-        fates = np.select([too_few, ~eligible, variances == 0], [1, 2, 3])
+        fates = np.select(
+            [too_sparse, ~seen.enough, ~eligible.genes, variances == 0],
+            [SPARSE, UNSEEN, RARE, CONSTANT],
+            KEPT,
+        )
         if settings.max_genes is not None:
             # In single precision, so that genes of equal variance go by name and not by rounding.
             order = np.argsort(-variances.astype(np.float32), kind="stable")
-            fates[order[fates[order] == 0][settings.max_genes :]] = 4
-        kept = fates == 0
-        return Scaling(fates, moments.mean[0][kept], np.sqrt(variances[kept]), int((missing[kept] > 0).sum()))
+            fates[order[fates[order] == KEPT][settings.max_genes :]] = STEADY
+        kept = fates == KEPT
+        incomplete = int((missing[kept] > 0).sum())
+        return Scaling(fates, moments.mean[0][kept], np.sqrt(variances[kept]), incomplete, eligible.rare)
 
     scaling = await consortium.decide(SCALING, choose, Scaling)
     genes = await consortium.decide(DIMENSIONS, lambda: len(scaling.means) if scaling else 0, int) or 0
     if genes < MIN_SET_SIZE:
         raise SharedRefusal(
             f"Only {genes} genes are in a gene set, measured at every site, and vary between enough people.",
-            "Check for missing values, and that the sites and the sets name genes in the same way.",
+            "Check for missing values, and that the sites and the sets name genes in the same way."
+            + eligible.rare.remedy,
         )
-    return scaling or Scaling(np.arange(len(cohort.genes)) // genes, np.zeros(genes), np.ones(genes), 0)
+    fates = np.where(np.arange(len(cohort.genes)) < genes, KEPT, STEADY)
+    return scaling or Scaling(fates, np.zeros(genes), np.ones(genes), 0, eligible.rare)
 
 
 def _seen(values: Floats) -> Mask:

@@ -8,7 +8,7 @@ from unpooled.analyses.base import Settings
 from unpooled.analyses.pathways import disclosures
 from unpooled.analyses.pathways.prior import MIN_SET_SIZE
 from unpooled.documents import NamedFile
-from unpooled.secure.disclosure import Disclosure
+from unpooled.secure.disclosure import Disclosure, Point
 
 
 class PathwaysSettings(Settings):
@@ -28,9 +28,14 @@ class PathwaysSettings(Settings):
     min_donors: int = Field(
         5, ge=1, description="A gene or phenotype level seen in fewer people is left out."
     )
-    min_other_donors: int = Field(0, ge=0, description="A gene needs so many people outside any one site.")
+    min_other_donors: int = Field(
+        0, ge=0, description="A gene needs none or so many people outside each site."
+    )
 
     def disclosures(self) -> tuple[Disclosure, ...]:
         return disclosures.declared(
-            exact=self.exact, phenotype=self.phenotype is not None, spread=self.min_other_donors > 0
+            exact=self.exact, phenotype=self.phenotype is not None, min_other_donors=self.min_other_donors
         )
+
+    def optional_points(self) -> set[Point]:
+        return {Point.DOMINANT_SITE, Point.RARE_GENES}

@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unpooled.analyses.dominance import ALLOW_IT, leaves_few
+from unpooled.analyses.eligibility import Seen
 from unpooled.analyses.levels import common_keys, label_keys
-from unpooled.analyses.moments import Moments, centred_squares, known_sum, power_sums, widely_seen
+from unpooled.analyses.moments import Moments, centred_squares, known_sum, power_sums
 from unpooled.analyses.programs.cohort import Cohort
 from unpooled.analyses.programs.disclosures import BATCH_GENE_COUNTS, BATCH_SIZES, BATCHES, BATCHES_OUTSIDE
 from unpooled.analyses.programs.settings import ProgramSettings
@@ -68,18 +69,16 @@ class Batches:
         )
         return np.concatenate([pooled[:-1], by_batch[self.spanning :]]), pooled[-1]
 
-    async def seen_in_each(self, cohort: Cohort, settings: ProgramSettings) -> Mask:
-        """(types, genes), for the lead: the genes that every batch has seen in enough people."""
-        people = np.zeros((*self.sizes.shape, len(cohort.genes)), np.int64)
+    async def count_genes(self, cohort: Cohort, min_donors: int) -> Seen:
+        """The counts in each batch that spans sites. A gene needs `min_donors` people in every batch."""
+        own = np.zeros((*self.sizes.shape, len(cohort.genes)), np.int64)
         for batch, rows in enumerate(self.members):
-            people[batch] = cohort.people.take(rows).count(cohort.counts[:, rows].transpose(1, 0, 2) > 0)
-
-        def short(people: Integers, part: slice) -> Integers:
-            return ((people[part] < settings.min_donors) & (self.sizes[part, :, None] > 0)).sum(axis=0)
-
-        wide = await widely_seen(self.consortium, people[: self.spanning], settings.min_other_donors)
-        people, others = await self.pool(BATCH_GENE_COUNTS, people, short(people, slice(self.spanning, None)))
-        return short(people[: self.spanning] * wide, slice(self.spanning)) + others == 0
+            own[batch] = cohort.people_with_gene(rows)
+        needed, spanning = min_donors * (self.sizes[..., None] > 0), self.spanning
+        short_here = (own[spanning:] < needed[spanning:]).sum(axis=0)
+        pooled, short_at_sites = await self.pool(BATCH_GENE_COUNTS, own, short_here)
+        enough = (pooled[:spanning] >= needed[:spanning]).all(axis=0) & (short_at_sites == 0)
+        return Seen(own[:spanning], pooled[:spanning], enough & (self.number[:, None] > 0))
 
     def power_sums(self, values: Floats) -> Floats:
         """One cell type's `values` (own donors, genes) to (batches, 2, genes)."""

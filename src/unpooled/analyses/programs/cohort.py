@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from unpooled.analyses.alignment import Alignment
-from unpooled.analyses.dominance import ALLOW_IT, leaves_few
+from unpooled.analyses.dominance import ALLOW_IT, leaves_few, leaves_few_scores
 from unpooled.analyses.moments import known_sum
 from unpooled.analyses.people import MOST_SAMPLES, People
-from unpooled.analyses.programs.disclosures import COHORT, TYPES_OUTSIDE
+from unpooled.analyses.programs.disclosures import COHORT, INCOMPLETE_OUTSIDE, TYPES_OUTSIDE
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.analyses.programs.split import Split
 from unpooled.arrays import Integers, Mask
@@ -48,6 +48,13 @@ class Cohort:
     """Held at this site or, if sites hold cell types, at another."""
     left_out: pd.DataFrame
     census: Census
+    few_incomplete: bool
+    """Whether too few people lack a cell type, in all or outside one site, for sums of their own scores to open."""
+
+    def people_with_gene(self, donors: Mask | slice = slice(None)) -> Integers:
+        """(types, genes): in how many of this site's people, or of these `donors`, each gene was seen."""
+        people = self.people.take(donors)
+        return np.array([people.count(counts[donors] > 0) for counts in self.counts])
 
 
 async def select_cohort(
@@ -70,10 +77,7 @@ async def select_cohort(
     rows, held, present = rows[kept], held[:, kept], present[:, kept]
     for name, lacking in zip(settings.cell_types, ~held & (data.n_cells[:, rows] > 0), strict=True):
         lists.append(leave_out(names[rows[lacking]], f"kept, but too few {name} cells to use that type"))
-    # Only what is held is written, so another site's cell types take no memory.
-    counts = np.zeros((*held.shape, len(genes.genes)), data.counts.dtype)
-    for block, own, has in zip(counts, data.counts, held, strict=True):
-        block[has] = genes.take(own[rows[has]])
+    counts = _held_counts(data, genes, rows, held)
 
     table = data.table.iloc[rows]
     people = People.of(table)
@@ -82,16 +86,25 @@ async def select_cohort(
     census = await _take_census(split, people, present, left_out=considered - len(rows))
     _check_size(settings, census)
     await split.check_balance(len(people), census.people)
-    own = people.count(present.T)
-    if await leaves_few(split.per_type, TYPES_OUTSIDE, own, census.people_by_type, settings.min_donors):
-        raise SharedRefusal(
-            f"One site holds all but fewer than {settings.min_donors} of the people who have some cell type. It "
-            "could subtract its own, and be left with their profiles.",
-            f"Remove the rarest cell type, or lower `min_cells`. {ALLOW_IT}",
-        )
-    return Cohort(
-        table, people, genes.genes, counts, held, present, pd.concat(lists, ignore_index=True), census
+    await _check_types_outside(split, people.count(present.T), census)
+    few_incomplete = census.incomplete_people < settings.min_donors or await leaves_few_scores(
+        split.per_type,
+        INCOMPLETE_OUTSIDE,
+        people.count(np.any(~present, axis=0)),
+        census.incomplete_people,
+        settings.min_donors,
     )
+    left_out = pd.concat(lists, ignore_index=True)
+    return Cohort(table, people, genes.genes, counts, held, present, left_out, census, few_incomplete)
+
+
+def _held_counts(data: Pseudobulk, genes: Alignment, rows: Integers, held: Mask) -> Integers:
+    """(types, rows, shared genes). Only what is `held` is written, so another site's cell types take no memory."""
+    counts = np.zeros((*held.shape, len(genes.genes)), data.counts.dtype)
+    for block, own, has in zip(counts, data.counts, held, strict=True):
+        for place in np.flatnonzero(has):  # a row at a time, which stays in the cache
+            block[place] = genes.take(own[rows[place]])
+    return counts
 
 
 def enough_cells(settings: ProgramSettings, data: Pseudobulk, genes: pd.Index) -> Mask:
@@ -102,7 +115,13 @@ def enough_cells(settings: ProgramSettings, data: Pseudobulk, genes: pd.Index) -
 
 
 def enough_types(settings: ProgramSettings, present: Mask) -> Mask:
-    return present.mean(axis=0) >= (1 if settings.complete_donors else 0.5)
+    return present.sum(axis=0) >= fewest_types(settings)
+
+
+def fewest_types(settings: ProgramSettings) -> int:
+    """How many cell types a donor must have: all, or half."""
+    types = len(settings.cell_types)
+    return types if settings.complete_donors else (types + 1) // 2
 
 
 def too_few_types(settings: ProgramSettings) -> str:
@@ -111,7 +130,7 @@ def too_few_types(settings: ProgramSettings) -> str:
 
 
 async def _take_census(split: Split, people: People, present: Mask, left_out: int) -> Census:
-    totals = [present.shape[1], len(people), people.count(present.mean(axis=0) < 1), left_out]
+    totals = [present.shape[1], len(people), people.count(np.any(~present, axis=0)), left_out]
     own = np.concatenate([np.array(totals), present.sum(axis=1), people.count(present.T)])
     pooled = await known_sum(split.consortium, COHORT, own * split.speaks, MOST_SAMPLES)
     donors, everyone, incomplete, left_out = pooled[:4].tolist()
@@ -132,4 +151,14 @@ def _check_size(settings: ProgramSettings, census: Census) -> None:
             f"The cell type {', '.join(rare)} is nearly empty: fewer than {needed} of the {census.people} people "
             f"have {settings.min_cells} cells of it.",
             "Remove it from `cell_types`, merge it with a related type, or lower `min_cells`.",
+        )
+
+
+async def _check_types_outside(split: Split, own_people: Integers, census: Census) -> None:
+    fewest = split.settings.min_donors
+    if await leaves_few(split.per_type, TYPES_OUTSIDE, own_people, census.people_by_type, fewest):
+        raise SharedRefusal(
+            f"One site holds all but fewer than {fewest} of the people who have some cell type. It could subtract "
+            "its own, and be left with their profiles.",
+            f"Remove the rarest cell type, or lower `min_cells`. {ALLOW_IT}",
         )

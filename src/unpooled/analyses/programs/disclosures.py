@@ -28,6 +28,13 @@ COHORT = Disclosure(
     EVERYONE,
 )
 TYPES_OUTSIDE = outside("cell-type", "who have a cell type")
+INCOMPLETE_OUTSIDE = outside("incomplete", "who lack a cell type")
+SOLVABLE = Disclosure(
+    "solvable-genes",
+    "How many genes, over all cell types, were seen in so few people that their loadings would give away the values.",
+    "sum",
+    EVERYONE,
+)
 
 # Normalisation and the choice of genes
 COUNT_TOTALS = Disclosure("count-totals", "Each eligible gene's total count in each cell type.", "sum", LEAD)
@@ -60,7 +67,8 @@ OWN_WEIGHTS = replace(WEIGHTS, operation="sum")
 BATCHES = Search.declare("batch", "sites", "two")
 BATCH_SIZES = Disclosure(
     "batch-sizes",
-    "For each cell type, the samples and people in each batch that spans sites, and the number of other batches.",
+    "For each cell type, the samples and people in each batch that spans sites, the number of other batches, and how "
+    "many of those are too small.",
     "sum",
     EVERYONE,
 )
@@ -111,30 +119,31 @@ KEPT_BATCH_TOTALS = Disclosure(
 # The decomposition
 PROGRAMS = Disclosure(
     "programs",
-    "The loadings and strength of each program. If a program follows one unusual person, its loadings resemble "
-    "that unnamed person's profile. Seat D learns all the singular values, and the seats each site's number of donors.",
+    "The loadings and strength of each program; with Tucker, within its patterns of genes, and anew in each sweep. "
+    "If a program follows one unusual person, its loadings resemble that unnamed person's profile.",
     "svd",
     MEMBERS,
 )
 DONOR_SCORES = Disclosure(
     "donor-scores",
-    "Every linked donor's scores. With the loadings, these give each site a rank-`rank` approximation of the "
-    "other sites' data on its own donors. Seat D learns all the singular values.",
+    "Every linked donor's scores; with Tucker, anew in each sweep. With the loadings, these give each site a "
+    "rank-`rank` approximation of the other sites' data on its own, named donors.",
     "svd",
     SITES,
 )
 LOADINGS = Disclosure("loadings", "The covariance of each kept gene with each program.", "sum", MEMBERS)
 GENE_START = Disclosure(
     "tucker-start",
-    "The leading `gene_rank` patterns of genes, over all donors and cell types, and their strengths. Seat D learns "
-    "all the singular values.",
+    "The leading `gene_rank` patterns of genes, over all donors and cell types, and their strengths. The seats "
+    "learn how many pairs of donor and cell type each site has.",
     "svd",
     SITES,
 )
 SWEEP_LOADINGS = Disclosure(
     "tucker-loadings",
     "In each Tucker sweep, provisional loadings. Every sweep shows `rank` more directions of the donors' "
-    "covariance. If those outnumber the donors who are not the lead's own, they can span those donors' profiles.",
+    "covariance. Before those could span the profiles of the people outside one site, the run needs `dominant-site`. "
+    "If sites hold cell types, a lead that is a site can solve them for a gene that few people express.",
     "sum",
     LEAD,
 )

@@ -1,12 +1,16 @@
 """What follows the fit: the scree, associations and enrichment, and the tables of the result."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pandas as pd
 
 from unpooled.analyses.associations import Associations, associate
+from unpooled.analyses.dominance import ALLOW_IT
 from unpooled.analyses.findings import Findings, Part
 from unpooled.analyses.programs import interpretation, rank
 from unpooled.analyses.programs.disclosures import ENRICHMENT
+from unpooled.analyses.programs.eligibility import rare_gene_cautions
 from unpooled.analyses.programs.fit import Fitted, fit_programs, squares_by_type
 from unpooled.analyses.programs.settings import BY_SITE, ProgramSettings
 from unpooled.readers.cells.pseudobulk import Pseudobulk
@@ -46,9 +50,14 @@ async def find_programs(consortium: Consortium, settings: ProgramSettings, data:
         "left_out": census.left_out,
         "incomplete_people": census.incomplete_people,
         "genes": {"shared": len(model.panel), "kept": len(model.scaling.genes)},
+        "rare_genes": asdict(fitted.rare),
         "programs": tables["programs"].to_dict("records"),
         "phenotype_levels": fitted.phenotype.levels if fitted.phenotype else None,
-        "cautions": [*_cautions(settings, fitted), *associations.notes],
+        "cautions": [
+            *rare_gene_cautions(settings, fitted.rare),
+            *_cautions(settings, fitted),
+            *associations.notes,
+        ],
     }
     if "null" in tables["scree"]:
         summary["suggested_rank"] = rank.suggested_rank(*tables["scree"][["variance", "null"]].to_numpy().T)
@@ -99,6 +108,9 @@ def _cautions(settings: ProgramSettings, fitted: Fitted) -> list[str]:
         "There is only one batch, so nothing was corrected.": by_donors and fitted.tensor.batches == 1,
         f"{settings.phenotype!r} was neither tested nor protected: it needs numbers, or two levels with "
         f"{settings.min_donors} people each.": settings.phenotype and not fitted.phenotype,
+        "Associations put missing cell types at the mean, so they differ a little from the pooled ones: one site "
+        f"holds all but a few of the people who lack a type. {ALLOW_IT}": fitted.cohort.few_incomplete
+        and fitted.cohort.census.incomplete_people >= settings.min_donors,
         "Batch correction protected the phenotype, which makes its overall p-values too small if batches "
         "differ in phenotype.": settings.batch and fitted.phenotype and fitted.tensor.batches != 1,
     }

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from unpooled.analyses.alignment import Alignment, align_genes
+from unpooled.analyses.eligibility import RareGenes
 from unpooled.analyses.phenotype import Phenotype, agree_on_phenotype
 from unpooled.analyses.programs.batches import Batches
 from unpooled.analyses.programs.cohort import Cohort, select_cohort
 from unpooled.analyses.programs.disclosures import LOADINGS, ROTATION
+from unpooled.analyses.programs.eligibility import agree_on_eligibility
 from unpooled.analyses.programs.model import Model, least_squares
 from unpooled.analyses.programs.protection import Protection
 from unpooled.analyses.programs.rotation import independent_components, rotation_of
@@ -30,6 +32,7 @@ class Fitted:
     genes: Alignment
     cohort: Cohort
     phenotype: Phenotype | None
+    rare: RareGenes
     tensor: Tensor
     found: Decomposition
     patterns: Floats | None
@@ -54,8 +57,11 @@ async def fit_programs(consortium: Consortium, settings: ProgramSettings, data: 
     batches = await Batches.find(split.per_type, settings, cohort) if settings.batch else None
     protection = await _protection(split, cohort, batches, phenotype)
 
+    # Leave out the genes that too few people express.
+    eligible = await agree_on_eligibility(split, cohort, batches)
+
     # Normalise, choose overdispersed genes, correct batches, centre on the global mean, and scale.
-    tensor = await build_tensor(split, settings, cohort, batches)
+    tensor = await build_tensor(split, settings, cohort, batches, eligible.genes)
 
     # Decompose along donors.
     raw = await (_svd(split, tensor) if settings.model == "svd" else _tucker(split, tensor, cohort))
@@ -75,7 +81,7 @@ async def fit_programs(consortium: Consortium, settings: ProgramSettings, data: 
     scores = least_squares(projections, model.loadings, cohort.present) if len(filled) else filled
     # Filled scores have a known mean and variance. If few people lack a cell type, sums of the least-squares
     # scores would differ from those by these people's scores alone.
-    summed = scores if cohort.census.incomplete_people >= settings.min_donors else filled
+    summed = filled if cohort.few_incomplete else scores
 
     # Put back what batch correction took from the phenotype.
     lost = await protection.lost(summed) if protection else 0
@@ -84,6 +90,7 @@ async def fit_programs(consortium: Consortium, settings: ProgramSettings, data: 
         genes,
         cohort,
         phenotype,
+        eligible.rare,
         tensor,
         raw.factors.found,
         raw.patterns,

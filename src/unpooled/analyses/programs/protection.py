@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from unpooled.analyses.associations import sides
-from unpooled.analyses.dominance import ALLOW_IT, leaves_few
+from unpooled.analyses.dominance import ALLOW_IT, leaves_few_scores
 from unpooled.analyses.moments import known_sum
 from unpooled.analyses.people import People
 from unpooled.analyses.phenotype import Phenotype
@@ -21,7 +21,6 @@ from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.arrays import Floats, Mask
 from unpooled.errors import SharedRefusal
 from unpooled.secure.consortium import Consortium
-from unpooled.secure.disclosure import Point
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,7 @@ class Protection:
         compared = await known_sum(consortium, opens.BATCH_SIDES, own)
         if (compared < fewest).any():
             raise _confounded(settings)
-        if Point.TWO_SITES not in consortium.points and await leaves_few(
-            consortium, opens.BATCHES_OUTSIDE, own, compared, fewest
-        ):
+        if await leaves_few_scores(consortium, opens.BATCHES_OUTSIDE, own, compared, fewest):
             raise SharedRefusal(
                 f"One site holds all but fewer than {fewest} of the people who can be compared within batches.",
                 f"Remove `batch` or `phenotype`. {ALLOW_IT}",

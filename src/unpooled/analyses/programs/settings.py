@@ -6,14 +6,14 @@ from typing import Annotated, ClassVar, Literal, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
-from unpooled.analyses import alignment, associations, moments
+from unpooled.analyses import alignment, associations, eligibility, moments
 from unpooled.analyses.base import Settings
 from unpooled.analyses.dominance import DOMINANCE
 from unpooled.analyses.programs import disclosures as opens
 from unpooled.documents import NamedFile
 from unpooled.readers.genes import identify_genes
 from unpooled.readers.labels import Label, fold
-from unpooled.secure.disclosure import Disclosure
+from unpooled.secure.disclosure import Disclosure, Point
 
 BY_SITE = "site"
 """The `batch` that makes each site a batch, unless the files have a column of this name."""
@@ -77,49 +77,53 @@ class ProgramSettings(Settings):
     def programs(self) -> list[str]:
         return [f"P{number + 1}" for number in range(self.rank)]
 
-    def per_type_disclosures(self) -> list[Disclosure]:
-        """Those of the steps that take one cell type at a time, which are local if sites hold cell types."""
-        declared = [
-            *[moments.GENE_SPREAD] * bool(self.min_other_donors),
-            moments.GENE_COUNTS,
-            moments.ELIGIBLE_GENES,
-        ]
-        if self.normalise == "tmm":
-            declared += [opens.COUNT_TOTALS, opens.TMM_REFERENCE, opens.TMM_CENTRE]
-        declared += [opens.DETECTED]
-        if not self.batch:
-            return [opens.TYPES_OUTSIDE, *declared, moments.GENE_TOTALS]
-        batches = [opens.BATCHES.counts, opens.BATCHES.buckets, opens.BATCH_SIZES, opens.BATCHES_OUTSIDE]
-        protected = [opens.BATCH_LABELLED, opens.BATCH_PHENOTYPES, opens.BATCH_SIDES] * bool(self.phenotype)
-        restored = [opens.BATCH_ASSOCIATIONS, opens.RESTORED] * bool(self.phenotype)
-        corrected = [opens.BATCH_GENE_COUNTS, *declared, opens.BATCH_TOTALS, opens.KEPT_BATCH_TOTALS]
-        return [opens.TYPES_OUTSIDE, *batches, *protected, *corrected, *restored]
+    def optional_points(self) -> set[Point]:
+        return {Point.DOMINANT_SITE, Point.RARE_GENES}
 
     def disclosures(self) -> tuple[Disclosure, ...]:
+        dominance = replace(DOMINANCE, times=1 + self.sweeps * (self.model == "tucker"))
         if self.split == "donors":
-            prepare = [opens.COHORT, DOMINANCE, *self.per_type_disclosures(), opens.KEPT_GENES, opens.WEIGHTS]
-            decompose = [opens.PROGRAMS, *[opens.LOADINGS] * (self.model == "tucker")]
+            prepare = [opens.COHORT, dominance, *self.per_type_disclosures(), opens.KEPT_GENES, opens.WEIGHTS]
         else:
-            prepare = [opens.CLAIMS, opens.LINK, opens.LINKED, opens.PRESENCE, opens.COHORT]
+            prepare = [opens.CLAIMS, opens.LINK, opens.LINKED, opens.PRESENCE, opens.COHORT, dominance]
+            prepare += [opens.SOLVABLE, eligibility.OBJECTIONS]
             prepare += [*[opens.NORMALISER] * (self.normalise == "tmm"), opens.OWN_GENES, opens.OWN_WEIGHTS]
-            decompose = [opens.DONOR_SCORES, opens.LOADINGS]
-        if self.model == "tucker":
-            each_sweep = (opens.SWEEP_LOADINGS, opens.SWEEP_GENES, opens.SWEEP_DONE)
-            sweeps = [replace(each, times=self.sweeps) for each in each_sweep]
-            decompose = [
-                opens.GENE_START,
-                replace(decompose[0], times=self.sweeps + 1),
-                *sweeps,
-                opens.LOADINGS,
-            ]
         return (
             *alignment.DISCLOSURES,
             *prepare,
             opens.KEPT_TOTALS,
-            *decompose,
+            *self._decomposition(),
             opens.ROTATION,
             opens.SCREE,
             *[opens.UNEVENNESS, opens.NULL_SCREE] * (self.model == "svd"),
             *associations.disclosures(self.phenotype is not None),
             *[opens.ENRICHMENT] * bool(self.gene_sets),
         )
+
+    def per_type_disclosures(self) -> list[Disclosure]:
+        """Those of the steps that take one cell type at a time, which are local if sites hold cell types."""
+        genes = [
+            *eligibility.disclosures(self.min_other_donors),
+            *[opens.COUNT_TOTALS, opens.TMM_REFERENCE, opens.TMM_CENTRE] * (self.normalise == "tmm"),
+            opens.DETECTED,
+        ]
+        cohort = [opens.TYPES_OUTSIDE, opens.INCOMPLETE_OUTSIDE]
+        if not self.batch:
+            return [*cohort, eligibility.GENE_COUNTS, *genes, moments.GENE_TOTALS]
+        batches = [opens.BATCHES.counts, opens.BATCHES.buckets, opens.BATCH_SIZES, opens.BATCHES_OUTSIDE]
+        protected = [opens.BATCH_LABELLED, opens.BATCH_PHENOTYPES, opens.BATCH_SIDES] * bool(self.phenotype)
+        corrected = [opens.BATCH_GENE_COUNTS, *genes, opens.BATCH_TOTALS, opens.KEPT_BATCH_TOTALS]
+        restored = [opens.BATCH_ASSOCIATIONS, opens.RESTORED] * bool(self.phenotype)
+        return [*cohort, *batches, *protected, *corrected, *restored]
+
+    def _decomposition(self) -> list[Disclosure]:
+        factors = opens.PROGRAMS if self.split == "donors" else opens.DONOR_SCORES
+        if self.model == "svd":
+            return [factors, *[opens.LOADINGS] * (self.split == "cell-types")]
+        each_sweep = (opens.SWEEP_LOADINGS, opens.SWEEP_GENES, opens.SWEEP_DONE)
+        return [
+            opens.GENE_START,
+            replace(factors, times=self.sweeps + 1),
+            *(replace(each, times=self.sweeps) for each in each_sweep),
+            opens.LOADINGS,
+        ]

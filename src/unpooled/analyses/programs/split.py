@@ -39,9 +39,19 @@ class Split(ABC):
 
     def __init__(self, consortium: Consortium, settings: ProgramSettings) -> None:
         self.consortium, self.settings = consortium, settings
+        self._known_people = self._all_people = self._directions = 0
 
     def spoken(self, donors: int) -> Mask:
         return np.full(donors, self.speaks)
+
+    async def check_balance(self, own_people: int, all_people: int) -> None:
+        """A site knows its own people's profiles, unless it holds only some of their cell types."""
+        self._known_people, self._all_people = own_people * (self.settings.split == "donors"), all_people
+        await self._check_directions()
+
+    async def _check_directions(self) -> None:
+        people, rank = (self._known_people, self._all_people), self.settings.rank
+        await check_dominance(self.consortium, *people, rank, earlier=self._directions)
 
     @abstractmethod
     async def match(self, data: Pseudobulk, usable: Mask) -> Integers:
@@ -50,9 +60,6 @@ class Split(ABC):
     @abstractmethod
     async def presence(self, held: Mask) -> Mask:
         """(types, own donors): what is present at any site, from what is `held` here."""
-
-    @abstractmethod
-    async def check_balance(self, own_people: int, all_people: int) -> None: ...
 
     @abstractmethod
     async def announce(self, disclosure: Disclosure, values: NDArray[Any]) -> NDArray[Any]:
@@ -72,6 +79,9 @@ class Split(ABC):
 
     async def cross(self, disclosure: Disclosure, tensor: Floats, factors: Factors) -> Floats:
         """(types, genes, rank). A site's part is zero for the donors, or cell types, that it does not hold."""
+        if self._directions:
+            await self._check_directions()
+        self._directions += self.settings.rank
         return await known_sum(self.consortium, disclosure, np.tensordot(tensor, factors.donors, (0, 0)))
 
 
@@ -87,9 +97,6 @@ class ByDonors(Split):
 
     async def presence(self, held: Mask) -> Mask:
         return held
-
-    async def check_balance(self, own_people: int, all_people: int) -> None:
-        await check_dominance(self.consortium, own_people, all_people, self.settings.rank)
 
     async def announce(self, disclosure: Disclosure, values: NDArray[Any]) -> NDArray[Any]:
         told = await self.consortium.decide(disclosure, lambda: values, np.ndarray)
@@ -149,9 +156,6 @@ class ByCellTypes(Split):
         own = held if self.consortium.is_site else np.zeros((len(held), self._linked), bool)
         present = await self.consortium.sum(opens.PRESENCE, own, bound=1)
         return held if present is None else present > 0
-
-    async def check_balance(self, own_people: int, all_people: int) -> None:
-        """Every site holds every person, and the study declares what that shows."""
 
     async def announce(self, disclosure: Disclosure, values: NDArray[Any]) -> NDArray[Any]:
         summed = {opens.KEPT_GENES: opens.OWN_GENES, opens.WEIGHTS: opens.OWN_WEIGHTS}[disclosure]

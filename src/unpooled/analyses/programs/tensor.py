@@ -9,10 +9,8 @@ import pandas as pd
 from unpooled.analyses.moments import (
     GENE_TOTALS,
     Moments,
-    eligible_genes,
     known_sum,
     pooled_moments,
-    widely_seen,
 )
 from unpooled.analyses.people import MOST_SAMPLES
 from unpooled.analyses.programs import disclosures as opens
@@ -24,6 +22,7 @@ from unpooled.analyses.programs.overdispersion import most_overdispersed, normal
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.analyses.programs.split import Split
 from unpooled.arrays import Floats, Mask
+from unpooled.cores import in_parallel
 from unpooled.errors import SharedRefusal
 from unpooled.limits import Limit
 
@@ -60,14 +59,9 @@ class Tensor:
 
 
 async def build_tensor(
-    split: Split, settings: ProgramSettings, cohort: Cohort, batches: Batches | None
+    split: Split, settings: ProgramSettings, cohort: Cohort, batches: Batches | None, eligible: Mask
 ) -> Tensor:
-    # Counts open first, so that no total is opened for a gene that few people express.
-    in_batches = await batches.seen_in_each(cohort, settings) if batches else True
-    seen = np.array([cohort.people.count(counts > 0) for counts in cohort.counts])
-    wide = await widely_seen(split.per_type, seen, settings.min_other_donors)
-    eligible = await eligible_genes(split.per_type, seen, settings.min_donors, in_batches & wide)
-
+    """`eligible` is (types, genes): those for which totals may be opened."""
     normaliser, sizes = await _normalise(split, settings, cohort, eligible)
     overdispersion = await _overdispersion(split, cohort, batches, sizes, eligible)
     kept = await _choose_genes(split, settings, cohort.genes, overdispersion)
@@ -122,7 +116,7 @@ async def _overdispersion(
     if not consortium.is_lead:
         return np.zeros(eligible.shape)
     variance = moments.squares / donors[:, None]
-    return np.array([*map(normalised_variance, moments.mean, variance, detected, donors)])
+    return np.array(in_parallel(normalised_variance, moments.mean, variance, detected, donors))
 
 
 async def _choose_genes(
