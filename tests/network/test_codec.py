@@ -32,6 +32,10 @@ def test_values_survive(value):
     np.testing.assert_equal(codec.decode(memoryview(packed(value)), object), value)
 
 
+def test_the_size_of_a_small_value_says_nothing_of_it():
+    assert len({len(packed(value)) for value in (b"veto", bytes(64), None, True, 3, 2**40, [1.5] * 20)}) == 1
+
+
 def test_a_transposed_array_survives():
     value = np.arange(6.0).reshape(2, 3).T
     np.testing.assert_equal(codec.decode(memoryview(packed(value)), np.ndarray), value)

@@ -1,4 +1,4 @@
-"""Values as bytes: a MessagePack tree, then the raw bytes of its arrays, so that arrays are never copied.
+"""Values as bytes: a padded MessagePack tree, then the raw bytes of its arrays, which are never copied.
 
 A value is None, a bool, number, string or bytes, a numeric array, or a list, dict or dataclass of values.
 The receiver names the type that it expects. Nothing in a message can name a class or run code.
@@ -15,6 +15,9 @@ from pydantic import ConfigDict, TypeAdapter
 
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8")
 _ALIGNMENT = 8
+_TREE_PADDING = (
+    256  # The hub sees sizes, which must not tell a veto from a consent, or a small number from a large.
+)
 _LARGEST_TREE = 16 * 2**20  # bytes; as Python objects a tree can take many times its size
 
 
@@ -31,6 +34,8 @@ def encode(value: object) -> list[memoryview]:
             return item.item()
         if isinstance(item, np.ndarray) and item.dtype.str in _DTYPES:
             arrays.append(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
+            if padding := -item.nbytes % _ALIGNMENT:
+                arrays.append(memoryview(bytes(padding)))
             return msgpack.ExtType(_DTYPES.index(item.dtype.str), msgpack.packb(item.shape))
         if dataclasses.is_dataclass(item):
             return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
@@ -39,19 +44,19 @@ def encode(value: object) -> list[memoryview]:
     tree = msgpack.packb(value, default=plain)
     if len(tree) > _LARGEST_TREE:
         raise TypeError("bulk data must travel as arrays")
-    pieces = [memoryview(len(tree).to_bytes(_ALIGNMENT, "little"))]
-    for piece in (memoryview(tree), *arrays):
-        pieces += [piece, memoryview(bytes(-len(piece) % _ALIGNMENT))]
-    return pieces
+    return [
+        memoryview(len(tree).to_bytes(_ALIGNMENT, "little") + tree + bytes(-len(tree) % _TREE_PADDING)),
+        *arrays,
+    ]
 
 
 def decode(data: memoryview, kind: Any) -> Any:
     """The value of type `kind` in `data`. Its arrays share the memory of `data`."""
     position = 0
 
-    def take(size: int) -> memoryview:
+    def take(size: int, padded_to: int = _ALIGNMENT) -> memoryview:
         nonlocal position
-        start, position = position, position + size + -size % _ALIGNMENT
+        start, position = position, position + size + -size % padded_to
         if position > len(data):
             raise ValueError("too short")
         return data[start : start + size]
@@ -66,7 +71,7 @@ def decode(data: memoryview, kind: Any) -> Any:
         size = int.from_bytes(take(_ALIGNMENT), "little")
         if size > _LARGEST_TREE:
             raise ValueError("too long")
-        tree = msgpack.unpackb(take(size), ext_hook=array)
+        tree = msgpack.unpackb(take(size, _TREE_PADDING), ext_hook=array)
         if position != len(data):
             raise ValueError("trailing bytes")
         return _checker(kind).validate_python([tree])[0]
