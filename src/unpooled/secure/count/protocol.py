@@ -40,8 +40,8 @@ def largest_bound(roles: Roles, cells: int) -> int:
 
 async def count(round: Round, table: Integers, *, bound: int) -> Counted:
     """Add the sites' tables, whose cells are 0 to `bound`. Every party passes the same shape."""
-    roles = round.roles
-    if bound > (largest := largest_bound(roles, table.size)):
+    roles, parameters = round.roles, _parameters(round.roles, table.size)
+    if bound > (largest := parameters.capacity // len(roles.sites)):
         raise SharedRefusal(
             f"Counts of up to {bound:,} a site do not fit the encryption, which has room for {largest:,}.",
             "Use a smaller table, or fewer sites or key holders.",
@@ -51,7 +51,6 @@ async def count(round: Round, table: Integers, *, bound: int) -> Counted:
             f"This site's part of {round.disclosure.name!r} has a count outside 0 to {bound:,}.",
             "Use a smaller table, which leaves more room, or split the site into several.",
         )
-    parameters = _parameters(roles, table.size)
     decryptor = await _make_key(round, parameters) if round.me in roles.committee else None
     if round.me == roles.combiner:
         await _publish_key(round)

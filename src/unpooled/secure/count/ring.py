@@ -26,6 +26,7 @@ Spectra = NDArray[np.complex128]
 BigIntegers = NDArray[np.object_]
 
 _LIMB_BITS = 3
+_FLOAT_MODULI = np.repeat(MODULI, DEGREE, axis=1).astype(float)  # in full, since broadcasting is slower
 
 
 @cache
@@ -61,13 +62,10 @@ def times_short(spectra: Spectra, short: Integers) -> Floats:
 
 def reduce(whole: Floats) -> Packed:
     """Whole numbers under 2^52 modulo each prime. Floating-point division is several times faster than `%`."""
-    reduced = np.empty(whole.shape, np.uint32)
-    for row, prime in enumerate(PRIMES):
-        multiples = whole[..., row, :] / prime
-        np.floor(multiples, out=multiples)
-        multiples *= prime
-        reduced[..., row, :] = np.subtract(whole[..., row, :], multiples, out=multiples)
-    return reduced
+    multiples = whole / _FLOAT_MODULI
+    np.floor(multiples, out=multiples)
+    multiples *= _FLOAT_MODULI
+    return np.subtract(whole, multiples, out=multiples).astype(np.int32).view(np.uint32)
 
 
 def times(polynomials: Polynomials, other: Polynomials) -> Polynomials:

@@ -22,24 +22,19 @@ from unpooled.secure.count.ring import DEGREE, MODULI, MODULUS, PRIME_BITS, PRIM
 from unpooled.secure.randomness import Stream
 
 
-def _below(stream: Stream, limit: int, bits: int, size: int) -> Integers:
-    """`size` integers uniform below `limit`, by rejection from those of `bits` bits."""
-    kept = np.empty(0, np.uint32)
-    while len(kept) < size:
-        drawn = stream.words((size // 2 + 8,)).view(np.uint32) >> (32 - bits)
-        kept = np.concatenate([kept, drawn[drawn < limit]])
-    return kept[:size].astype(np.int64)
-
-
 def uniform(stream: Stream, count: int) -> Polynomials:
-    """(count, primes, N), uniform in the ring."""
-    rows = [_below(stream, prime, PRIME_BITS, count * DEGREE).reshape(count, DEGREE) for prime in PRIMES]
-    return np.stack(rows, axis=1)
+    """(count, primes, N), uniform in the ring. About 1 draw in 100 has a residue too large, and is rejected."""
+    drawn = []
+    while len(drawn) < count:
+        residues = stream.words((len(PRIMES), DEGREE // 2)).view("<u4") >> (32 - PRIME_BITS)
+        if (residues.max(axis=1) < PRIMES).all():
+            drawn.append(residues)
+    return np.array(drawn, np.int64)
 
 
 def ternary(stream: Stream) -> Integers:
-    """(N,), uniform on -1, 0 and 1, up to 2^-64."""
-    return (stream.words((DEGREE,)) % 3).astype(np.int64) - 1
+    """(N,), uniform on -1, 0 and 1, up to 2^-64: which third of their range the words are in."""
+    return (stream.words(DEGREE) // (2**64 // 3 + 1)).view(np.int64) - 1
 
 
 def errors(stream: Stream, count: int) -> Integers:
@@ -81,7 +76,7 @@ def encrypt(stream: Stream, key: Polynomials, counts: Integers, parameters: Para
     for block, plain in enumerate(message.reshape(-1, DEGREE)):
         pair = ring.times_short(spectra, ternary(stream))
         pair += errors(stream, 2).astype(float)
-        filled = np.flatnonzero(plain)  # Most cells of a fine grid are empty at any one site.
+        filled = np.flatnonzero(plain > 0)  # Most cells of a fine grid are empty at any one site.
         pair[0][:, filled] += plain[filled] % MODULI * scale % MODULI
         ciphertext[block] = ring.reduce(pair)
     return ciphertext
