@@ -10,7 +10,7 @@ from trials import pooled, study
 import unpooled
 from unpooled.analyses.survival import cox
 from unpooled.analyses.survival.demo import synthetic_patients
-from unpooled.analyses.survival.likelihood import Stratum
+from unpooled.analyses.survival.likelihood import Strata
 from unpooled.errors import Refusal, SharedRefusal
 
 
@@ -28,28 +28,41 @@ def efron(design, entry, time, event, coefficients):
     return total + np.log(weight[event]).sum()
 
 
-@given(st.integers(0, 10**6), st.integers(1, 25))
-def test_the_derivatives_are_those_of_efrons_likelihood(seed, size):
-    rng = np.random.default_rng(seed)
+@given(st.integers(0, 10**6), st.lists(st.integers(1, 25), min_size=1, max_size=3), st.sampled_from([0.5, 1]))
+def test_the_derivatives_are_those_of_efrons_likelihood(seed, sizes, from_the_start):
+    rng, size = np.random.default_rng(seed), sum(sizes)
     time, event = rng.integers(0, 6, size).astype(float), np.append(True, rng.random(size - 1) < 0.7)
-    entry = np.where(rng.random(size) < 0.5, -np.inf, time - rng.integers(1, 4, size))
+    entry = np.where(rng.random(size) < from_the_start, -np.inf, time - rng.integers(1, 4, size))
     rows, at, nudges = (rng.normal(size=(size, 2)), entry, time, event), rng.normal(size=2), 1e-5 * np.eye(2)
-    stratum = Stratum.of(*rows)
-    value, gradient, information = stratum.derivatives(at)
-    assert value == pytest.approx(efron(*rows, at), abs=1e-9)
+    strata = Strata.of(rows[0].T, *rows[1:], np.array(sizes))
+
+    def likelihood(at):
+        members = np.split(np.arange(size), np.cumsum(sizes)[:-1])
+        return sum(efron(*(each[own] for each in rows), at) for own in members)
+
+    value, gradient, information = strata.derivatives(at)
+    assert value == pytest.approx(likelihood(at), abs=1e-9)
     assert gradient == pytest.approx(
-        [(efron(*rows, at + h) - efron(*rows, at - h)) / 2e-5 for h in nudges], abs=1e-6
+        [(likelihood(at + h) - likelihood(at - h)) / 2e-5 for h in nudges], abs=1e-6
     )
-    slopes = [(stratum.derivatives(at - h)[1] - stratum.derivatives(at + h)[1]) / 2e-5 for h in nudges]
+    slopes = [(strata.derivatives(at - h)[1] - strata.derivatives(at + h)[1]) / 2e-5 for h in nudges]
     assert information == pytest.approx(np.array(slopes), abs=1e-6)
 
 
 def test_times_that_differ_by_rounding_are_tied():
     def likelihood(first):
-        rows = np.array([[0.0], [1], [3]]), np.full(3, -np.inf), np.array([first, 0.3, 1]), np.ones(3, bool)
-        return Stratum.of(*rows).derivatives(np.ones(1))[0]
+        rows = np.array([[0.0, 1, 3]]), np.full(3, -np.inf), np.array([first, 0.3, 1]), np.ones(3, bool)
+        return Strata.of(*rows, np.array([3])).derivatives(np.ones(1))[0]
 
     assert likelihood(0.1 + 0.2) == pytest.approx(likelihood(0.3)) != likelihood(0.31)
+
+
+def test_strata_of_any_size_give_the_model_of_as_many_sites(data):
+    data["ward"] = np.log2(np.arange(2, 302) ** 2).astype(int)
+    model = {"covariates": ["age", "arm"], "levels": {"arm": ["control", "treated"]}, "exact": True}
+    together = pooled(data.sample(frac=1, random_state=0), **model, strata="ward").tables["hazard_ratios"]
+    apart = unpooled.simulate(study(**model), data=data, split_by="ward").tables["hazard_ratios"]
+    pd.testing.assert_frame_equal(together, apart, rtol=1e-8)
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1e-4, 0), (1e6, 0), (1, 1e9)])

@@ -80,9 +80,9 @@ def places(column: "pd.Series[str]", labels: Sequence[str]) -> Integers:
 
 
 def covariate_values(data: FollowUp, settings: SurvivalSettings) -> Floats:
-    """(patients, covariates): a number, or a level's place. NaN is missing."""
-    values = np.empty((len(data.table), len(settings.covariates)))
-    for column, (name, levels) in zip(values.T, settings.covariate_levels.items(), strict=True):
+    """(covariates, patients): a number, or a level's place. NaN is missing."""
+    values = np.empty((len(settings.covariates), len(data.table)))
+    for column, (name, levels) in zip(values, settings.covariate_levels.items(), strict=True):
         if levels is None:
             column[:] = data.table[name].to_numpy(float)
         else:

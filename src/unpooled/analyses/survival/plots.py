@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 CURVE_INCHES = 3.6
 ROW_INCHES = 0.2
+LEGEND_COLUMNS = 3
 _LONGEST_LABEL = 28
 
 
@@ -50,6 +51,9 @@ def _curve(
     axes: "Axes", rows: pd.DataFrame, column: str, start: float, style: Mapping[str, Any], exact: bool
 ) -> Any:
     """Steps if exact. Otherwise joined points: steps would claim that events fell at the points."""
+    if exact:  # Of thousands of rows, most may repeat the one before.
+        changes = np.diff(rows[column], prepend=start) != 0
+        rows = rows[np.append(changes[:-1], True)]
     time = np.append(0, rows["time"])
     value, lower, upper = (np.append(start, rows[name]) for name in (column, "lower", "upper"))
     lower, upper = np.where(np.isnan(lower), value, lower), np.where(np.isnan(upper), value, upper)
@@ -108,11 +112,16 @@ def draw_incidence(figure: "Figure", settings: SurvivalSettings, shared: Part) -
     incidence = shared.tables["incidence"]
     labels = list(incidence["group"].unique())
     panels = figure.subplots(1, len(settings.causes), sharey=True)
+    curves = incidence.groupby(["cause", "group"])
     for axes, cause in zip(panels, settings.causes, strict=True):
-        rows = incidence[incidence["cause"] == cause]
         lines = [
             _curve(
-                axes, rows[rows["group"] == label], "incidence", 0, _style(settings, label), settings.exact
+                axes,
+                curves.get_group((cause, label)),
+                "incidence",
+                0,
+                _style(settings, label),
+                settings.exact,
             )
             for label in labels
         ]
@@ -122,7 +131,8 @@ def draw_incidence(figure: "Figure", settings: SurvivalSettings, shared: Part) -
     if test := shared.summary["logrank"]:
         panels[0].set_title(f"The study's event (log-rank {p_value(test['p'])})")
     if settings.group:
-        panels[0].legend(lines, [_short(group_name(settings, label)) for label in labels], loc="upper left")
+        names = [_short(group_name(settings, label)) for label in labels]
+        figure.legend(lines, names, loc="outside lower center", ncols=LEGEND_COLUMNS)
 
 
 def draw_hazard_ratios(figure: "Figure", terms: pd.DataFrame) -> None:

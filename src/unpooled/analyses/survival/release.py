@@ -1,12 +1,11 @@
 """What leaves the combiner. `release` is a pure function of the pooled table and the study's settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from unpooled.analyses.survival import estimators
@@ -17,10 +16,8 @@ from unpooled.analyses.survival.table import LifeTable
 from unpooled.arrays import Floats, Integers
 
 Columns = dict[str, NDArray[Any]]
-Blocks = list[tuple[dict[str, str], Columns]]
 Figures = dict[str, Any]
 """Named numbers, as `result.json` holds them. One that is undefined or withheld is None."""
-_CURVE_COLUMNS = ["group", "time", "survival", "lower", "upper", "at_risk"]
 
 
 @dataclass(frozen=True)
@@ -51,49 +48,6 @@ class Release:
             "rmst_differences": self.rmst_differences,
             "reporting_step": self.reporting_step,
         }
-
-    def tables(self, **others: pd.DataFrame) -> Mapping[str, pd.DataFrame]:
-        groups = self.groups.items()
-        tables = {
-            "curve": [({"group": label}, group.curve) for label, group in groups],
-            "cumulative_hazard": [({"group": label}, group.cumulative_hazard) for label, group in groups],
-            "at_risk": [({"group": label}, group.at_risk) for label, group in groups],
-            "incidence": [
-                ({"group": label, "cause": cause}, columns)
-                for label, group in groups
-                for cause, columns in group.incidence.items()
-            ],
-        }
-        if held := {name: blocks for name, blocks in tables.items() if blocks}:
-            return _Tables({**held, **others})
-        return {"curve": pd.DataFrame(columns=_CURVE_COLUMNS, dtype=float).astype({"group": str}), **others}
-
-
-class _Tables(Mapping[str, pd.DataFrame]):
-    """Stacks a table when it is first read. Most parties of a large rehearsal never read theirs."""
-
-    def __init__(self, held: dict[str, Blocks | pd.DataFrame]) -> None:
-        self._held = held
-
-    def __getitem__(self, name: str) -> pd.DataFrame:
-        if isinstance(table := self._held[name], list):
-            table = self._held[name] = _stack(table)
-        return table
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._held)
-
-    def __len__(self) -> int:
-        return len(self._held)
-
-
-def _stack(blocks: Blocks) -> pd.DataFrame:
-    """One long table from blocks of rows, each with its labels."""
-    labels, columns = zip(*blocks, strict=True)
-    lengths = [len(block["time"]) for block in columns]
-    keys = {key: np.repeat(np.array([each[key] for each in labels], object), lengths) for key in labels[0]}
-    values = {name: np.concatenate([block[name] for block in columns]) for name in columns[0]}
-    return pd.DataFrame(keys | values, copy=False)
 
 
 def release(table: Integers, settings: SurvivalSettings) -> Release:

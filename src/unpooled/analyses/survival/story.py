@@ -1,5 +1,6 @@
 """What a survival report says."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -158,11 +159,12 @@ def _survival(settings: SurvivalSettings, shared: Part) -> Iterator[Block]:
 
 def _incidence(settings: SurvivalSettings, shared: Part) -> Iterator[Block]:
     if "incidence" in shared.tables:
+        legend_rows = math.ceil(len(settings.groups) / plots.LEGEND_COLUMNS)
         yield Plot(
             "incidence",
             f"Aalen-Johansen estimates of each cause's cumulative incidence, with 95% {settings.interval} intervals.",
             lambda figure: plots.draw_incidence(figure, settings, shared),
-            inches=(max(7.5, 3 * len(settings.causes)), 3.2),
+            inches=(max(7.5, 3 * len(settings.causes)), 3.2 + plots.ROW_INCHES * legend_rows),
             publishable=True,
         )
 
