@@ -15,7 +15,7 @@ from unpooled.secure.consortium import Pooled
 from unpooled.secure.disclosure import Disclosure, Readers
 from unpooled.secure.round import Round
 from unpooled.secure.simulation import run_alone, simulate
-from unpooled.secure.svd import ring, seat
+from unpooled.secure.svd import local, ring, seat
 
 AXIS = {"rows": 0, "columns": 1}
 
@@ -79,6 +79,20 @@ def test_a_matrix_larger_than_a_chunk_and_a_strip(monkeypatch):
     monkeypatch.setattr(seat, "CHUNK", 100)
     monkeypatch.setattr(ring, "TERMS", 7)
     assert_equals_lapack(secure(example(), 6, "rows"), example(), "rows")
+
+
+@pytest.mark.parametrize(
+    "values", [np.arange(30.0, 0, -1), [9, 5, 5, 5, 1], [0]], ids=["apart", "tied", "zero"]
+)
+@pytest.mark.parametrize("count", [1, 4, 30])
+def test_a_large_eigensystem_solved_in_steps_is_right(monkeypatch, values, count):
+    monkeypatch.setattr(local, "MOST_SOLVED_WHOLE", 5)
+    factor = with_spectrum(values, (30, 40))
+    eigenvalues, top = local.eigensystem(factor @ factor.T)
+    vectors = top(count)
+    np.testing.assert_allclose(eigenvalues, np.pad(values, (0, 30))[:30] ** 2, atol=1e-10)
+    np.testing.assert_allclose(factor @ factor.T @ vectors, vectors * eigenvalues[:count], atol=1e-10)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(count), atol=1e-10)
 
 
 @either_split

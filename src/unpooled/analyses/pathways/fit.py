@@ -80,7 +80,7 @@ async def _open_directions(
     )
     if top.vectors is None or top.values is None:
         return None
-    return Factor(top.vectors * top.values, top.values, np.eye(top.rank)), top.rank
+    return Factor(top.vectors * top.values, top.values, axes=np.eye), top.rank
 
 
 async def _open_covariance(

@@ -7,7 +7,7 @@ import numpy as np
 
 from unpooled.arrays import Floats
 from unpooled.errors import SharedRefusal
-from unpooled.secure.svd.local import eigenpairs
+from unpooled.secure.svd.local import TopVectors, eigensystem
 
 MAX_AUTOMATIC_RANK = 100
 """Past this, directions lie so close that PLIER magnifies even rounding into other latent variables."""
@@ -22,12 +22,12 @@ class Factor:
     matrix: Floats
     values: Floats
     """Its singular values, descending."""
-    axes: Floats
-    """Its right singular vectors, as columns."""
+    axes: TopVectors
+    """Its right singular vectors."""
 
     @classmethod
     def of(cls, matrix: Floats) -> Self:
-        squares, axes = eigenpairs(matrix.T @ matrix)
+        squares, axes = eigensystem(matrix.T @ matrix)
         return cls(matrix, np.sqrt(np.maximum(squares, 0)), axes)
 
     def start(self, rank: int) -> Floats:
@@ -35,7 +35,7 @@ class Factor:
 
         Loadings are clipped at zero, so the signs decide the result. These depend on Y Y' alone.
         """
-        leading = np.ascontiguousarray(self.axes[:, :rank])
+        leading = self.axes(rank)
         directions = self.matrix @ leading
         skew = (directions * directions * directions).sum(axis=0)
         return np.ascontiguousarray((leading * np.copysign(self.values[:rank], skew)).T)

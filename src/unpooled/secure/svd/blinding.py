@@ -13,7 +13,7 @@ from unpooled.arrays import Floats, Words
 from unpooled.secure.randomness import Stream
 from unpooled.secure.round import Round
 from unpooled.secure.svd import ring
-from unpooled.secure.svd.local import eigenpairs, orthonormal
+from unpooled.secure.svd.local import TopVectors, eigensystem, orthonormal
 from unpooled.secure.svd.precision import PRODUCT_BITS, ROTATION_BITS, ROW_BITS
 from unpooled.secure.svd.seat import A, B, Seat, revealed
 from unpooled.secure.svd.spectrum import Rank, judge
@@ -40,16 +40,16 @@ async def blind(seat: Seat, gram: Words, side: int) -> Rotation:
     return rotation
 
 
-async def solve(seat: Seat, side: int, divisor: float, rank: Rank) -> tuple[Floats, Floats]:
-    """D solves R G R' and sends the verdict. Returns the singular values and all of W."""
+async def solve(seat: Seat, side: int, divisor: float, rank: Rank) -> tuple[Floats, TopVectors]:
+    """D solves R G R' and sends the verdict. Returns the singular values, and W on demand."""
     round = seat.round
     await seat.deal_truncation("gram", ring.triangle(side))
     await seat.deal_truncation("turned", side * side)
-    eigenvalues, vectors = eigenpairs(await _blinded(round, side))
+    eigenvalues, top = eigensystem(await _blinded(round, side))
     found = judge(eigenvalues, divisor, rank)
     await round.send("spectrum", found.spectrum, [round.me])
     await round.send("verdict", Verdict(found.rank, found.tied), round.roles.parties)
-    return await round.receive_array("spectrum", round.me, (side,), np.float64), vectors
+    return await round.receive_array("spectrum", round.me, (side,), np.float64), top
 
 
 async def deal_eigenvectors(seat: Seat, vectors: Floats) -> None:

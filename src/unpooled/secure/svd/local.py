@@ -1,5 +1,6 @@
 """Floating-point linear algebra that one party does alone, and the pooled forms of the operation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,11 @@ from unpooled.arrays import Floats
 from unpooled.errors import Refusal
 from unpooled.secure.svd import precision
 from unpooled.secure.svd.spectrum import Decomposition, Rank, judge
+
+TopVectors = Callable[[int], Floats]
+"""Gives so many eigenvectors, of the largest values, as columns."""
+
+MOST_SOLVED_WHOLE = 500
 
 
 def pooled_by_rows(rows: Floats, rank: Rank, local_rank: int | None = None) -> Decomposition:
@@ -23,10 +29,10 @@ def pooled_by_rows(rows: Floats, rank: Rank, local_rank: int | None = None) -> D
 def pooled_by_columns(columns: Floats, rank: Rank) -> Decomposition:
     """The top left singular vectors (n, k) of `columns` (n, p), which one party holds."""
     divisor = precision.divisor(sum_of_squares(columns))
-    eigenvalues, vectors = eigenpairs(columns @ columns.T)
+    eigenvalues, top = eigensystem(columns @ columns.T)
     found = judge(eigenvalues / divisor**2, divisor, rank)
     values = np.sqrt(eigenvalues[: found.rank])
-    return replace(found, values=values, vectors=vectors[:, : found.rank].copy())
+    return replace(found, values=values, vectors=top(found.rank))
 
 
 def sum_of_squares(matrix: Floats) -> float:
@@ -43,12 +49,34 @@ def compress(rows: Floats, most: int | None = None) -> Floats:
     """`S V'` of the rows' own SVD, cut to `most` rows: it keeps their covariance and nothing else."""
     sum_of_squares(rows)  # LAPACK would fail less clearly
     if len(rows) > rows.shape[1]:
-        eigenvalues, vectors = eigenpairs(rows.T @ rows)
+        eigenvalues, vectors = _eigenpairs(rows.T @ rows)
         return (vectors[:, :most] * np.sqrt(eigenvalues[:most].clip(0))).T
-    return eigenpairs(rows @ rows.T)[1][:, :most].T @ rows
+    return _eigenpairs(rows @ rows.T)[1][:, :most].T @ rows
 
 
-def eigenpairs(symmetric: Floats) -> tuple[Floats, Floats]:
+def eigensystem(symmetric: Floats) -> tuple[Floats, TopVectors]:
+    """Eigenvalues, largest first, and the vectors on demand. May overwrite `symmetric`.
+
+    The rank is chosen from all the values, and only then are a few vectors needed. LAPACK has no driver for
+    that, so a large matrix takes its steps one by one: half the time and a third of the memory.
+    """
+    if len(symmetric) <= MOST_SOLVED_WHOLE:
+        eigenvalues, vectors = _eigenpairs(symmetric)
+        return eigenvalues, lambda count: vectors[:, :count].copy()
+    from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
+
+    side, workspace = len(symmetric), 64 * len(symmetric)
+    reflectors, *diagonals, scales, _ = lapack.dsytrd(symmetric.T, lower=1, lwork=workspace, overwrite_a=1)
+
+    def top(count: int) -> Floats:
+        vectors = eigh_tridiagonal(*diagonals, select="i", select_range=(side - count, side - 1))[1]
+        vectors[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], scales, vectors[1:], workspace)[0]
+        return np.ascontiguousarray(vectors[:, ::-1])
+
+    return eigvalsh_tridiagonal(*diagonals)[::-1], top
+
+
+def _eigenpairs(symmetric: Floats) -> tuple[Floats, Floats]:
     """Eigenvalues, largest first, and eigenvectors as columns."""
     eigenvalues, vectors = np.linalg.eigh(symmetric)
     return eigenvalues[::-1], vectors[:, ::-1]

@@ -13,7 +13,7 @@ ROW_BITS = 31
 """The sites' rows, and the eigenvectors."""
 PRODUCT_BITS = 2 * ROW_BITS + 1
 """A product before truncation. The seats' parts add up to twice the product, which is the extra bit."""
-ROTATION_BITS = 28
+ROTATION_BITS = 27
 """The blinding rotation, and so also the bits that every truncation drops."""
 GRAM_BITS = PRODUCT_BITS - ROTATION_BITS
 """The Gram matrix. Its rounding error is absolute and the rotation's is relative, so it gets more bits."""

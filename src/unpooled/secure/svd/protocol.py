@@ -8,7 +8,7 @@ import numpy as np
 from unpooled.arrays import Floats, Words
 from unpooled.secure.round import Round
 from unpooled.secure.svd import blinding, local, ring, sharing
-from unpooled.secure.svd.precision import ROW_BITS
+from unpooled.secure.svd.precision import ROTATION_BITS, ROW_BITS
 from unpooled.secure.svd.seat import A, B, D, Seat, revealed
 from unpooled.secure.svd.spectrum import Decomposition, Rank
 from unpooled.secure.svd.survey import Layout, Scale, survey
@@ -68,7 +68,8 @@ async def _sit_as_holder(seat: Seat, vet: Vet | None) -> Decomposition:
     rotation = await blinding.blind(seat, await gram, layout.side)
     found = await _hear_verdict(seat.round, vet)
     left = await blinding.unblind(seat, rotation, found.rank)
-    await _open_vectors(seat, left if stack is None else await sharing.project_stack(seat, stack, left))
+    part = left if stack is None else await sharing.project_stack(seat, stack, left)
+    await _open_vectors(seat, part, layout)
     return found
 
 
@@ -78,14 +79,16 @@ async def _sit_as_solver(seat: Seat, scale: Scale, rank: Rank, vet: Vet | None) 
     stack = await sharing.stack_rows(seat, layout) if layout.heights else None
     if stack is not None:
         await sharing.deal_gram_part(seat, stack)
-    spectrum, vectors = await blinding.solve(seat, layout.side, scale.divisor, rank)
+    spectrum, top = await blinding.solve(seat, layout.side, scale.divisor, rank)
     found = await _hear_verdict(seat.round, vet)
     await seat.round.send("values", spectrum[: found.rank], seat.round.readers)
-    await blinding.deal_eigenvectors(seat, vectors[:, : found.rank])
+    await blinding.deal_eigenvectors(seat, top(found.rank))
+    await seat.round.send("stacked", scale.stacked, seat.round.readers[:1])
     if stack is None:
-        await _open_vectors(seat, np.zeros((layout.side, found.rank), np.uint64))
+        part = np.zeros((layout.side, found.rank), np.uint64)
     else:
-        await _open_vectors(seat, await sharing.project_masks(seat, stack, found.rank))
+        part = await sharing.project_masks(seat, stack, found.rank)
+    await _open_vectors(seat, part, layout)
     return replace(found, spectrum=spectrum)
 
 
@@ -100,17 +103,21 @@ async def _hear_verdict(round: Round, vet: Vet | None) -> Decomposition:
     return Decomposition(verdict.rank, verdict.tied)
 
 
-async def _open_vectors(seat: Seat, part: Words) -> None:
-    """Open M'U or R'W, without the low bits that the second factor brought."""
-    await seat.reveal("parts", part, among=(A, B, D), to=seat.round.readers[0], drop=ROW_BITS)
+async def _open_vectors(seat: Seat, part: Words, layout: Layout) -> None:
+    """Open M'U or R'W. The second is cut to R's own precision, because D may read it and knows W."""
+    drop = ROTATION_BITS if layout.heights else ROW_BITS
+    await seat.reveal("parts", part, among=(A, B, D), to=seat.round.readers[0], drop=drop)
 
 
 async def _read(round: Round, found: Decomposition) -> Decomposition:
     """The first reader makes the vectors orthonormal for all, so that all get the same bits."""
     first, shape = round.readers[0], (None, found.rank)
     if round.me == first:
-        opened = await revealed(round, "parts", among=(A, B, D), shape=shape)
-        await round.send("vectors", local.orthonormal(ring.decode(opened, ROW_BITS)), round.readers)
+        opened = ring.decode(await revealed(round, "parts", among=(A, B, D), shape=shape), 0)
+        # Rounding in G mixes vectors whose values are close. M'U holds the values, so its SVD parts them again.
+        stacked = await round.receive("stacked", round.roles.solver, bool)
+        vectors = np.linalg.svd(opened, full_matrices=False).U if stacked else local.orthonormal(opened)
+        await round.send("vectors", vectors, round.readers)
     return replace(
         found,
         values=await round.receive_array("values", round.roles.solver, (found.rank,), np.float64),

@@ -1,7 +1,6 @@
 """Fixed-point matrices in the integers modulo 2^64. Unsigned words wrap, so every machine gets the same bits."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import isqrt
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unpooled.arrays import Floats, Words
-from unpooled.cores import cores
+from unpooled.cores import cores, in_parallel
 
 BAND, TERMS = 32, 512
 """The rows and columns of a left factor that are multiplied at once, and fit in the processor's cache."""
@@ -33,7 +32,7 @@ def decode(words: Words, bits: int) -> Floats:
 def product(left: NDArray[np.integer], right: Words, *, lower: bool = False) -> Words:
     """`left @ right`. With `lower`, only the lower triangle is right, for half the work."""
     (rows, terms), columns = left.shape, right.shape[1]
-    add_product, workers = _multiplier(rows * terms * columns), cores()
+    add_product, workers = _multiplier(rows * terms * columns), min(cores(), 1 + rows // BAND)
     result = np.zeros((_padded(rows), _padded(columns)), np.uint64)
     bands = [slice(top, top + BAND) for top in range(0, rows, BAND)]
 
@@ -41,10 +40,8 @@ def product(left: NDArray[np.integer], right: Words, *, lower: bool = False) -> 
         for band in bands[worker::workers]:
             add_product(x[band], y[: band.stop] if lower else y, result[band])
 
-    with ThreadPoolExecutor(workers) as threads:
-        for start in range(0, terms, TERMS):
-            add = partial(add_bands, _strip(left, start), _strip(right.T, start))
-            list(threads.map(add, range(min(workers, len(bands)))))
+    for start in range(0, terms, TERMS):
+        in_parallel(partial(add_bands, _strip(left, start), _strip(right.T, start)), range(workers))
     return result[:rows, :columns]
 
 
