@@ -242,6 +242,7 @@ def test_the_order_of_dates_is_proved_or_declared():
         (["2020-02-30", "2020-01-01"], "not a whole date"),
         (["2020-03", "2020-01-01"], "not a whole date"),
         (["43900", "2020-01-01"], "number among dates"),
+        (["2020-01-01", "1900-01-01"], "over 120 years after 'from' in row 1.*placeholder"),
         (["2022-01-01", "2020-01-01"], "'to' is before 'from' in row 0"),
     ],
 )

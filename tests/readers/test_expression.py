@@ -11,6 +11,7 @@ from unpooled.limits import Limit
 from unpooled.readers.expression import matrices, read_expression
 from unpooled.readers.gene_sets import read_gene_sets
 from unpooled.readers.mapping import SiteMapping
+from unpooled.readers.tables import body
 
 GENES = [f"G{number}" for number in range(24)]
 ENSEMBL = [f"ENSG{number:011}.5" for number in range(24)]
@@ -192,6 +193,15 @@ def test_a_late_surprise_in_a_long_file_is_not_misread(file):
     )
     with pytest.raises(Refusal, match=r"Row 102, column 'A': '1\.022' is ambiguous"):
         read(file(text + "G100\t1.022\t7\n"))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_file_of_many_pieces_keeps_its_order_and_its_row_numbers(file, monkeypatch, ending):
+    monkeypatch.setattr(body, "_MOST_BLOCK_BYTES", 64)
+    text = tsv(LOGS, lineterminator=ending)
+    assert_holds(read(file(text), scale="log"), LOGS)
+    with pytest.raises(Refusal, match="Row 26 has 2 fields"):
+        read(file(text + "G99\t1"), scale="log")
 
 
 def test_a_faulty_matrix_is_not_taken_for_a_sample_table():

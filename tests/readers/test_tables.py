@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from unpooled.errors import Refusal
 from unpooled.limits import Limit
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.tables import Table, delimited, read_table
+from unpooled.readers.tables import Table, body, read_table, sizes
 
 
 @pytest.fixture(scope="module")
@@ -125,8 +125,36 @@ def test_labels_that_differ_only_in_case_are_not_guessed_between(read):
         read("id,x\n1,AA\n").labels("x", ["aa", "Aa"])
 
 
+@given(
+    notes=st.lists(st.text('a,"\n#', max_size=6), min_size=1, max_size=12),
+    block_bytes=st.integers(40, 90),
+    last=st.booleans(),
+)
+def test_where_a_file_is_cut_into_pieces_changes_nothing(read, notes, block_bytes, last):
+    frame = pd.DataFrame({"id": [f"P{at}" for at in range(len(notes))], "note": notes, "n": "1"})
+    frame = frame[["id", "n", "note"]] if last else frame
+    content = frame.to_csv(index=False)
+
+    def outcome():
+        try:
+            return read(content).frame.to_dict()
+        except Refusal as refusal:
+            return str(refusal)
+
+    whole = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(body, "_MOST_BLOCK_BYTES", block_bytes)
+        assert outcome() == whole
+
+
+def test_a_category_without_a_row_is_not_a_label():
+    table = Table(pd.DataFrame({"x": pd.Categorical(["b", None], ["a", "b"])}), SiteMapping(), "cells")
+    assert table.labels("x").cat.categories.tolist() == ["b"]
+    assert table.labels("x", ["b"]).cat.codes.tolist() == [0, -1]
+
+
 def test_a_table_past_the_limit_is_refused_before_its_end(read, monkeypatch):
-    monkeypatch.setattr(delimited, "ROWS", Limit("rows", 100, "Split it."))
-    monkeypatch.setattr(delimited, "_MOST_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(sizes, "ROWS", Limit("rows", 100, "Split it."))
+    monkeypatch.setattr(body, "_MOST_BLOCK_BYTES", 1000)
     with pytest.raises(Refusal, match="past the limit of 100"):
         read(gzip.compress(b"a,b\n" + b"1,2\n" * 100_000 + b"broken\n"), "site.csv.gz")

@@ -3,7 +3,7 @@
 from unpooled import analyses
 from unpooled.analyses.drafting import FILL_IN, LEAST_PEOPLE, toml
 from unpooled.errors import Refusal, nearest
-from unpooled.readers.source import Source
+from unpooled.readers.source import Source, sources_of
 
 _HEADING = f"""\
 # A draft from one site's file. Check each line marked CONFIRM, and complete each marked {FILL_IN}.
@@ -21,5 +21,6 @@ def init(analysis: str, file: Source, *, name: str | None = None) -> str:
         raise Refusal(
             f"A study of {analysis} cannot be drafted.", "Start from the one that `unpooled demo` leaves."
         )
+    (source,) = sources_of(file)
     # Not the file's name, which may be a patient's.
-    return f"{_HEADING}name = {toml(name or analysis)}\n\n{draft(file)}"
+    return f"{_HEADING}name = {toml(name or analysis)}\n\n{draft(source)}"

@@ -7,8 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator
 
-WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))[.,]0{1,2}$"
+WHOLE_NUMBER = re.compile(r"^(-?(?:0|[1-9][0-9]*))[.,]0{1,2}$")
 """`2.0` is how a spreadsheet spells `2`. `007` is not a spelling of `7`, and `2.000` may be two thousand."""
+_DECIMAL = re.compile(r"-?(0|[1-9]\d*)[.,]\d+")
 
 MISSING = frozenset(
     {"", ".", "na", "n/a", "#n/a", "nan", "<na>", "null", "'--", "[notavailable]", "[notapplicable]"}
@@ -21,17 +22,14 @@ def label(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return (
-        whole[1]
-        if (whole := re.match(WHOLE_NUMBER, text := unicodedata.normalize("NFC", text.strip())))
-        else text
-    )
+    text = unicodedata.normalize("NFC", text.strip())
+    return whole[1] if (whole := WHOLE_NUMBER.match(text)) else text
 
 
 def fold(text: str) -> str:
     """What is left of a label when letter case, spaces, quotes and a decimal number's spelling are ignored."""
     folded = "".join(unicodedata.normalize("NFKC", text).casefold().split()).strip('"')
-    if re.fullmatch(r"-?(0|[1-9]\d*)[.,]\d+", folded):
+    if _DECIMAL.fullmatch(folded):
         return folded.replace(",", ".").rstrip("0").rstrip(".")
     return folded
 

@@ -16,7 +16,10 @@ Data: TypeAlias = Source | Sequence[Source]
 
 
 def sources_of(data: Data) -> list[Source]:
-    sources = [one for each in data for one in sources_of(each)] if isinstance(data, list | tuple) else [data]
+    """A flat list, in which a path no longer starts with `~`."""
+    if not isinstance(data, list | tuple):
+        return [Path(data).expanduser() if isinstance(data, Path | str) else data]
+    sources = [one for each in data for one in sources_of(each)]
     if not sources:
         raise Refusal("No data was given.", "Name a file, or pass a DataFrame or AnnData.")
     return sources

@@ -22,7 +22,7 @@ from unpooled.network.identity import Directory, PublicKeys
 from unpooled.secure.disclosure import Disclosure, Operation
 from unpooled.secure.roles import Roles
 from unpooled.site.membership import HubTable, Parties, RoleTable
-from unpooled.version import __version__
+from unpooled.version import SOFTWARE
 
 
 class Terms(Document):
@@ -94,7 +94,7 @@ class Study:
     @property
     def provenance(self) -> dict[str, str]:
         """What a report on this study records of its origin."""
-        return {"study": self.name, "study_hash": self.hash.hex(), "software": f"unpooled {__version__}"}
+        return {"study": self.name, "study_hash": self.hash.hex(), "software": SOFTWARE}
 
     @cached_property
     def plain_settings(self) -> dict[str, Any]:

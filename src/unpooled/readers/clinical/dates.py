@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, datetime
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,9 @@ import pandas as pd
 from unpooled.arrays import Floats
 from unpooled.errors import Refusal
 from unpooled.readers.labels import MISSING, fold, label
+from unpooled.readers.mapping import DateOrder
 from unpooled.readers.tables import Table
 
-_ORDERS = ("dmy", "mdy", "ymd")
 _TIME_OF_DAY = re.compile(
     r"(?:T|,?\s+|:)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:[AP]M|Z|UTC|[+-]\d\d:?\d\d)?$", re.I
 )
@@ -22,24 +23,17 @@ _EXCEL_EPOCH = date(1899, 12, 30).toordinal()
 
 def read_dates(table: Table, names: Sequence[str]) -> list[Floats]:
     """Each column as days, with NaN where it is missing. The columns are taken to share one order."""
-    columns = {table.find(name): pd.factorize(table.frame[table.find(name)]) for name in names}
-    texts = {_date_part(value) for _, distinct in columns.values() for value in distinct}
-    texts = {text for text in texts if fold(text) not in MISSING}
+    columns = [_without_time_of_day(table.frame[table.find(name)]) for name in names]
+    texts = {text for column in columns for text in column.unique() if fold(text) not in MISSING}
     declared = table.mapping.date_order
-    readings = {
-        order: {text: _day(text, order) for text in texts} for order in ([declared] if declared else _ORDERS)
-    }
-    readings = _most_readable(readings)
+    orders = [declared] if declared else get_args(DateOrder)
+    readings = _most_readable({order: {text: _day(text, order) for text in texts} for order in orders})
     days = next(iter(readings.values()))
 
     def refusal(among: set[str], cause: str, remedy: str) -> Refusal:
-        column, row, text = next(
-            (column, table.frame.index[(codes == code).argmax()], _date_part(value))
-            for column, (codes, distinct) in columns.items()
-            for code, value in enumerate(distinct)
-            if _date_part(value) in among
-        )
-        return Refusal(f"Row {row}, column {column!r}: {text!r} {cause}.", remedy, file=table.file)
+        found = next(found for column in columns if len(found := column[column.isin(among)]))
+        where = f"Row {found.index[0]}, column {found.name!r}"
+        return Refusal(f"{where}: {found.iloc[0]!r} {cause}.", remedy, file=table.file)
 
     if unread := {text for text in texts if days[text] is None}:
         like = f"in the order {declared}" if declared else "like the others"
@@ -51,10 +45,7 @@ def read_dates(table: Table, names: Sequence[str]) -> list[Floats]:
     if (serials := set(filter(_is_serial, texts))) and serials != texts:
         # SAS, Stata and Excel count from different days, so a number is comparable only with a number.
         raise refusal(serials, "is a number among dates", "Format it as a date.")
-    return [
-        np.array([*(days.get(_date_part(value), np.nan) for value in distinct), np.nan], dtype=float)[codes]
-        for codes, distinct in (columns[table.find(name)] for name in names)
-    ]
+    return [column.map(days).to_numpy(dtype=float) for column in columns]
 
 
 def _most_readable(readings: dict[str, dict[str, int | None]]) -> dict[str, dict[str, int | None]]:
@@ -62,8 +53,11 @@ def _most_readable(readings: dict[str, dict[str, int | None]]) -> dict[str, dict
     return {order: days for order, days in readings.items() if faults[order] == min(faults.values())}
 
 
-def _date_part(value: object) -> str:
-    return _TIME_OF_DAY.sub("", label(value))
+def _without_time_of_day(column: pd.Series) -> pd.Series:
+    """The cells as text, which is empty where they are missing."""
+    codes, distinct = pd.factorize(column)
+    texts = np.array([*(_TIME_OF_DAY.sub("", label(value)) for value in distinct), ""], dtype=object)
+    return pd.Series(texts[codes], column.index, object, column.name)
 
 
 def _is_serial(text: str) -> bool:

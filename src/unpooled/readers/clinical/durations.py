@@ -19,7 +19,9 @@ _UNIT_WORDS = {
     "mths": "months",
     "yrs": "years",
 }
+_LIFETIME_YEARS = 120
 _LONGEST_YEARS = 60
+"""Longer follow-up is more likely to be in another unit."""
 _ENOUGH_PATIENTS = 5
 """Fewer patients than this may all have short or long follow-up by chance."""
 
@@ -46,8 +48,11 @@ def times_from_dates(table: Table, ends: Iterable[str], unit: str) -> Floats:
     end = reduce(
         lambda first, second: np.where(np.isnan(first), second, first), (days[name] for name in ends)
     )
-    times = (end - days[names[0]]) / DAYS[unit]
-    return _not_negative(times, table, f"{' or '.join(map(repr, ends))} is before {names[0]!r}")
+    elapsed, which = end - days[names[0]], " or ".join(map(repr, ends))
+    if (endless := elapsed > _LIFETIME_YEARS * DAYS["years"]).any():
+        cause = f"{which} is over {_LIFETIME_YEARS} years after {names[0]!r} {table.where(endless)}."
+        raise Refusal(cause, "Empty the cells that hold a placeholder, such as 9999-12-31.", file=table.file)
+    return _not_negative(elapsed / DAYS[unit], table, f"{which} is before {names[0]!r}")
 
 
 def _not_negative(times: Floats, table: Table, fault: str) -> Floats:
@@ -69,37 +74,38 @@ def units_named(table: Table, column: str) -> set[str]:
     return {_UNIT_WORDS[word] for word in words if word in _UNIT_WORDS}
 
 
-def _most_in_a_longer_unit(unit: str) -> float:
-    return _LONGEST_YEARS * (1 if unit == "months" else 12)
-
-
 def question_unit(table: Table, column: str, times: Floats, unit: str, horizon: float) -> list[str]:
     """Refuse times whose unit is in doubt, until the site declares it. A slighter doubt becomes a note."""
     declared, times = table.mapping.unit, times[~np.isnan(times)]
     if table.mapping.start or not len(times) or _is_timedelta(table, column):
         return []
-    named = units_named(table, column)
-    misnamed = named and (declared or unit) not in named
-    longest = times.max()
-    too_long = unit != "days" and (
-        longest * DAYS[unit] > _LONGEST_YEARS * DAYS["years"] or np.median(times) > 5 * horizon
-    )
-    if misnamed:
-        doubt = f"Column {table.find(column)!r} seems to be in {' or '.join(sorted(named))}"
-        doubt += f", but is read as {declared or unit}."
+    named, longest = units_named(table, column), times.max()
+    too_long, too_short = _too_long(times, unit, horizon), _too_short(longest, unit, horizon)
+    if named and (declared or unit) not in named:
+        grave, seen = True, " or ".join(sorted(named))
+        doubt = f"Column {table.find(column)!r} seems to be in {seen}, but is read as {declared or unit}."
     elif longest < horizon / 4 or too_long:
+        grave = not named and len(times) >= _ENOUGH_PATIENTS and (too_short or too_long)
         doubt = (
             f"The longest follow-up is {longest:.4g} {unit}, and the study's horizon is {horizon:g} {unit}."
         )
     else:
         return []
-    # Short follow-up under a generous horizon is a doubt only if a longer unit would make sense of it.
-    too_short = longest < horizon / 10 and unit != "years" and longest <= _most_in_a_longer_unit(unit)
-    implausible = not named and len(times) >= _ENOUGH_PATIENTS and (too_short or too_long)
-    if not declared and (misnamed or implausible):
+    if grave and not declared:
         raise Refusal(
             f"{doubt} Is the file in another unit?",
             f'Declare its unit in the mapping file (unit = "months", say), even if that is "{unit}".',
             file=table.file,
         )
     return [f"{doubt} Check the unit."]
+
+
+def _too_long(times: Floats, unit: str, horizon: float) -> bool:
+    years = times.max() * DAYS[unit] / DAYS["years"]
+    return unit != "days" and bool(years > _LONGEST_YEARS or np.median(times) > 5 * horizon)
+
+
+def _too_short(longest: float, unit: str, horizon: float) -> bool:
+    """Short follow-up under a generous horizon is a doubt only if a longer unit would make sense of it."""
+    years_in_a_longer_unit = longest if unit == "months" else longest / 12
+    return unit != "years" and longest < horizon / 10 and years_in_a_longer_unit <= _LONGEST_YEARS

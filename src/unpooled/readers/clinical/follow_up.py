@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +11,6 @@ import pandas as pd
 
 from unpooled.arrays import Floats
 from unpooled.errors import Refusal, noting, refuse_all
-from unpooled.files import from_cell
 from unpooled.readers.clinical.durations import question_unit, read_times, times_from_dates
 from unpooled.readers.clinical.patients import (
     PATIENT_COLUMNS,
@@ -19,6 +18,7 @@ from unpooled.readers.clinical.patients import (
     join_patients,
     patient_column,
 )
+from unpooled.readers.clinical.scores import holder_of, scores_of
 from unpooled.readers.labels import label
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.records import Records, empty_table, leave_out
@@ -92,13 +92,7 @@ def read_follow_up(
     if not sources:
         return FollowUp.empty(covariates, columns)
     files = [describe(source) for source in sources]
-    problems = _clashing_names(wanted)
-    paths = [Path(source).resolve() for source in sources if isinstance(source, Path | str)]
-    problems += [
-        Refusal("This file is given twice.", "Give it once.", file=path)
-        for path, times in Counter(paths).items()
-        if times > 1
-    ]
+    problems = [*_clashing_names(wanted), *_given_twice(sources)]
     with noting(problems):
         identifiers = filter(mapping.columns.__contains__, PATIENT_COLUMNS)
         strays = mapping.check_names(
@@ -118,7 +112,15 @@ def read_follow_up(
     )
 
 
+def _given_twice(sources: Sequence[Source]) -> list[Refusal]:
+    paths = Counter(Path(source).resolve() for source in sources if isinstance(source, Path | str))
+    return [
+        Refusal("This file is given twice.", "Give it once.", file=path) for path in paths if paths[path] > 1
+    ]
+
+
 def _clashing_names(wanted: _Wanted) -> list[Refusal]:
+    """A further column may take the name of one of `FollowUp`'s own only if it is that very column."""
     own = {"time": wanted.time, "entry": wanted.entry, "event": None, "group": wanted.group, "person": None}
     return [
         Refusal(
@@ -130,33 +132,42 @@ def _clashing_names(wanted: _Wanted) -> list[Refusal]:
 
 
 def _read_one(source: Source, wanted: _Wanted, mapping: SiteMapping, row_prefix: str) -> FollowUp:
-    names = [
-        wanted.time,
-        wanted.event,
-        wanted.group,
-        wanted.entry,
-        mapping.start,
-        *mapping.end,
-        *wanted.covariates,
-    ]
-    table = read_table(source, mapping, [name for name in names if name])
+    names = [wanted.time, wanted.event, wanted.group, wanted.entry, mapping.start, *mapping.end]
+    table = read_table(source, mapping, [*filter(None, names), *wanted.covariates])
     if table.frame.empty:
         raise Refusal("The table has no rows.", "Check the export.", file=table.file)
     problems: list[Refusal] = []
-    left_out, notes = [leave_out()], []
+    rows = len(table.frame)
     with noting(problems):
-        accepted = table.accepted()
-        if not accepted.all():
-            left_out.append(leave_out([""], "rows outside the mapping's filter", int((~accepted).sum())))
-        table = table.take(accepted)
+        table = table.take(table.accepted())
+    with noting(problems):
+        everyone, notes = _patients(table, wanted, row_prefix)
+    refuse_all(problems)
 
-    patient, ids = patient_column(table, wanted.patient), None
-    with noting(problems):
-        ids = identify_patients(table, patient, row_prefix=row_prefix)
+    patients, left_out = _usable(everyone, delayed=bool(wanted.entry))
+    if patients.empty:
+        cause = f"No patient is left: {', '.join(dict.fromkeys(left_out['reason']))}."
+        raise Refusal(cause, "Check that the study and the mapping name the right columns.", file=table.file)
+    if filtered := rows - len(everyone):
+        left_out = pd.concat([leave_out([""], "rows outside the mapping's filter", filtered), left_out])
+    if mapping.unit and mapping.unit != wanted.unit:
+        notes.append(f"Times were converted from {mapping.unit} to {wanted.unit}.")
+    for name in wanted.covariates:
+        if missing := int(patients[name].isna().sum()):
+            notes.append(f"{name!r} is missing for {missing:,} of {len(patients):,} patients.")
+    return FollowUp(patients, left_out, tuple(notes))
+
+
+def _patients(table: Table, wanted: _Wanted, row_prefix: str) -> tuple[pd.DataFrame, list[str]]:
+    """`FollowUp.table` for every row, with an `event` of -1 where it is missing; and doubts about the unit."""
+    mapping, patient = table.mapping, patient_column(table, wanted.patient)
+    problems: list[Refusal] = []
     read: dict[str, Any] = {"time": np.nan, "entry": np.nan, "event": 0, "group": NO_GROUP}
     with noting(problems):
+        ids = identify_patients(table, patient, row_prefix=row_prefix)
+    with noting(problems):
         read["time"] = _times(table, wanted.time, mapping.end, wanted.unit)
-        notes += question_unit(table, wanted.time, read["time"], wanted.unit, wanted.horizon)
+        doubts = question_unit(table, wanted.time, read["time"], wanted.unit, wanted.horizon)
     if wanted.entry:
         with noting(problems):
             read["entry"] = _times(table, wanted.entry, [mapping.entry] if mapping.entry else [], wanted.unit)
@@ -168,23 +179,14 @@ def _read_one(source: Source, wanted: _Wanted, mapping: SiteMapping, row_prefix:
         with noting(problems):
             read["group"] = _values(table, wanted.group, wanted.groups)
     scores = None
-    with noting(problems):
-        scores = _scores_of(table, patient) if mapping.scores and wanted.covariates else None
+    if wanted.covariates:
+        with noting(problems):
+            scores = scores_of(table, patient)
     for name, declared in (dict.fromkeys(wanted.columns, ()) | dict(wanted.covariates)).items():
         with noting(problems):
-            read.setdefault(name, _values(_holder(name, table, scores), name, declared))
+            read.setdefault(name, _values(holder_of(name, table, scores), name, declared))
     refuse_all(problems)
-
-    patients, lost = _usable(pd.DataFrame(read, index=ids), delayed=bool(wanted.entry))
-    if patients.empty:
-        cause = f"No patient is left: {', '.join(dict.fromkeys(lost['reason']))}."
-        raise Refusal(cause, "Check that the study and the mapping name the right columns.", file=table.file)
-    if mapping.unit and mapping.unit != wanted.unit:
-        notes.append(f"Times were converted from {mapping.unit} to {wanted.unit}.")
-    for name in wanted.covariates:
-        if missing := int(patients[name].isna().sum()):
-            notes.append(f"{name!r} is missing for {missing:,} of {len(patients):,} patients.")
-    return FollowUp(patients, pd.concat([*left_out, lost]), tuple(notes))
+    return pd.DataFrame(read, index=ids), doubts
 
 
 def _times(table: Table, column: str, dates: Sequence[str], unit: str) -> Floats:
@@ -218,34 +220,3 @@ def _usable(patients: pd.DataFrame, *, delayed: bool) -> tuple[pd.DataFrame, pd.
         lost.append(leave_out(patients.index[keep & applies.to_numpy()], reason))
         keep &= ~applies.to_numpy()
     return patients if keep.all() else patients.loc[keep].copy(), pd.concat(lost)
-
-
-def _scores_of(table: Table, patient: str | None) -> Table:
-    """The mapping's `scores`, a row for each row of `table`, empty for a patient who has none."""
-    if patient is None:
-        cause = "Scores are joined by identifier, and no column is known to hold one."
-        raise Refusal(cause, 'Name it in the mapping file: identifier = "...".', file=table.file)
-    scores = read_table(table.mapping.scores or "", SiteMapping(columns=table.mapping.columns, decimal="."))
-    scored = pd.Index([from_cell(label(name)) for name in scores.frame.iloc[:, 0]])
-    if scored.has_duplicates:
-        cause = f"{scored[scored.duplicated()][0]!r} has several rows of scores."
-        raise Refusal(cause, "Keep one row for each patient.", file=scores.file)
-    patients = table.identifiers(patient)
-    rows = scored.get_indexer(patients)
-    if (rows < 0).all():
-        raise Refusal(
-            f"No patient of {table.file} has scores. Its column {table.find(patient)!r} starts with "
-            f"{list(patients[:3])}, and the scores with {list(scored[:3])}.",
-            'Name the column that holds the same identifiers in the mapping file: identifier = "...".',
-            file=scores.file,
-        )
-    return replace(scores, frame=scores.frame.reindex(np.where(rows < 0, -1, scores.frame.index[rows])))
-
-
-def _holder(name: str, table: Table, scores: Table | None) -> Table:
-    if scores is None or not scores.has(name):
-        return table
-    if table.has(name):
-        cause = f"Both this table and {scores.file} have a column {name!r}."
-        raise Refusal(cause, "Rename or remove one.", file=table.file)
-    return scores

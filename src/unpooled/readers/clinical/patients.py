@@ -11,19 +11,9 @@ from unpooled.errors import Refusal
 from unpooled.readers.tables import Table
 
 PATIENT_COLUMNS = (
-    *("USUBJID", "patient_id", "subject_id", "SUBJID", "participant_id", "person_id", "pat_id", "patient"),
-    *(
-        "subject",
-        "participant",
-        "case_id",
-        "bcr_patient_barcode",
-        "record_id",
-        "MRN",
-        "donor_id",
-        "donor",
-        "id",
-    ),
-)
+    "USUBJID", "patient_id", "subject_id", "SUBJID", "participant_id", "person_id", "pat_id", "patient",
+    "subject", "participant", "case_id", "bcr_patient_barcode", "record_id", "MRN", "donor_id", "donor", "id",
+)  # fmt: skip
 """Names that identify a patient in CDISC, cBioPortal, OMOP, the GDC, REDCap and R, the surest first."""
 
 
@@ -72,7 +62,7 @@ def join_patients(tables: Sequence[pd.DataFrame], files: Sequence[str]) -> tuple
     shared = joined.index.duplicated(keep=False)
     if not shared.any():
         return joined, []
-    origin = np.repeat(np.array(files, dtype=object), [len(table) for table in tables])
+    places = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     twice = joined[shared]
     copies = twice.set_index("time", append=True).index.duplicated(keep=False)
     if copies.mean() > 0.5 or not twice.index.str.fullmatch(r"\d{1,6}").all():
@@ -80,10 +70,9 @@ def join_patients(tables: Sequence[pd.DataFrame], files: Sequence[str]) -> tuple
         raise Refusal(
             f"{twice.index.nunique():,} patients are in several files, such as {first!r}.",
             'Give each patient once. If the files only reuse identifiers, map identifier = "".',
-            file=" and ".join(origin[joined.index == first][:2]),
+            file=" and ".join(files[place] for place in places[joined.index == first][:2]),
         )
-    places = np.repeat(np.arange(1, len(tables) + 1), [len(table) for table in tables])
-    joined.index = pd.Index([f"file {n}, {name}" for n, name in zip(places, joined.index, strict=True)])
+    joined.index = pd.Index([f"file {n}, {name}" for n, name in zip(places + 1, joined.index, strict=True)])
     return joined, [
         "The files number their patients alike but give other times, so these count as other people."
     ]

@@ -88,10 +88,7 @@ def _read_matrices(
     others = []
     for source in sources:
         try:
-            if is_anndata(source):
-                matrix = from_anndata(source, mapping, scale)
-            else:
-                matrix = from_table(read_table(source, mapping, numbers_but=asked), known, asked)
+            matrix = _read_matrix(source, scale, known, asked, mapping)
             # A quantifier writes a file for each sample, all with the same genes.
             last = runs[-1][0][-1] if runs else None
             if last and not (last.about_samples or matrix.about_samples) and matrix.var.equals(last.var):
@@ -101,6 +98,17 @@ def _read_matrices(
         except Refusal as refusal:
             others.append((source, refusal))
     return [(stack(run), axis) for run, axis in runs], others
+
+
+def _read_matrix(
+    source: Source, scale: Scale, known: Set[str], asked: Sequence[str], mapping: SiteMapping
+) -> Matrix:
+    if is_anndata(source):
+        return from_anndata(source, mapping, scale)
+    matrix = from_table(read_table(source, mapping, numbers_but=asked), known, asked)
+    if isinstance(source, pd.DataFrame):  # whose values must stay the caller's
+        return replace(matrix, values=matrix.values.copy())
+    return replace(matrix, values=np.require(matrix.values, requirements=["C", "W"]))
 
 
 def _sample_tables(

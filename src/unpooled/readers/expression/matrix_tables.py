@@ -16,29 +16,19 @@ from unpooled.readers.expression.samples import SAMPLE_COLUMN
 from unpooled.readers.genes import SYMBOL_COLUMNS
 from unpooled.readers.labels import MISSING, fold, fold_name, label
 from unpooled.readers.tables.columns import Table, as_texts
-from unpooled.readers.tables.delimited import open_lines
 from unpooled.readers.tables.layout import is_number
+from unpooled.readers.tables.lines import read_lines
 
 _NAMING = (*SYMBOL_COLUMNS, "gene", "gene_id", "name", "description", "entrez", "entrez_id", "entrez_gene_id")
 _MEASURING = (
-    *("chr", "chrom", "chromosome", "start", "end", "strand", "gc", "width", "gweight"),
-    *(
-        "length",
-        "gene_length",
-        "effective_length",
-        "eff_length",
-        "total",
-        "sum",
-        "mean",
-        "average",
-        "base_mean",
-    ),
-)
+    "chr", "chrom", "chromosome", "start", "end", "strand", "gc", "width", "gweight", "length", "gene_length",
+    "effective_length", "eff_length", "total", "sum", "mean", "average", "base_mean",
+)  # fmt: skip
 _SUMMARY_ROWS = (
-    *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
-    *("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"),
-    *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous", "Total", "TOTAL", "total"),
-)
+    "__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique",
+    "no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique",
+    "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous", "Total", "TOTAL", "total",
+)  # fmt: skip
 _STAR_COLUMNS = ["unstranded", "stranded_first", "stranded_second"]
 _COUNT_COLUMNS = ("expected_count", "NumReads", "est_counts", "unstranded", "raw_count", "counts", "count")
 """In a file of one sample, from RSEM, Salmon, kallisto or STAR, the column that holds its counts."""
@@ -52,20 +42,26 @@ _LAYOUT = "Give a row per gene and a column per sample."
 
 
 def from_table(table: Table, known_genes: Set[str], sample_columns: Collection[str]) -> Matrix:
-    """Genes are in rows, unless the header holds more known genes than any column of text does."""
     if table.frame.empty or table.frame.shape[1] < 2:
         raise Refusal("The table has no values.", _LAYOUT, file=table.file)
     table = _with_header(_without_gct_metadata(table), known_genes)
     frame, text = table.frame, _text_columns(table.frame)
     if text[1:2].any() and not frame.columns[0] and all(label(cell).isdigit() for cell in frame.iloc[:20, 0]):
-        frame, text = frame.iloc[:, 1:], text[1:]  # R and pandas write row numbers unasked.
-        table = replace(table, frame=frame)
+        table, text = (
+            replace(table, frame=frame.iloc[:, 1:]),
+            text[1:],
+        )  # R and pandas write row numbers unasked.
+    if _genes_are_in_header(table.frame, text, known_genes):
+        return _samples_by_row(table, text, sample_columns)
+    return _genes_by_row(table, text)
+
+
+def _genes_are_in_header(frame: pd.DataFrame, text: Mask, known_genes: Set[str]) -> bool:
+    """Whether the header holds more known genes than any column of text does, or else Ensembl's identifiers."""
     if in_header := sum(name in known_genes for name in frame.columns):
         columns = {0, *np.flatnonzero(text)[:10]}
-        samples_in_rows = in_header > max(frame.iloc[:, at].isin(known_genes).sum() for at in columns)
-    else:
-        samples_in_rows = bool(re.match(r"ENS[A-Z]*G\d{6}", frame.columns[frame.shape[1] // 2]))
-    return _samples_by_row(table, text, sample_columns) if samples_in_rows else _genes_by_row(table, text)
+        return all(in_header > frame.iloc[:, at].isin(known_genes).sum() for at in columns)
+    return bool(re.match(r"ENS[A-Z]*G\d{6}", frame.columns[frame.shape[1] // 2]))
 
 
 def _genes_by_row(table: Table, text: Mask) -> Matrix:
@@ -82,7 +78,7 @@ def _genes_by_row(table: Table, text: Mask) -> Matrix:
     first, *others = (_gene_names(frame.iloc[:, at]) for at in np.flatnonzero(naming))
     var = pd.DataFrame({names.name: names.array for names in others}, index=first)
 
-    cells = frame.loc[:, ~annotation]
+    cells = _only(frame, ~annotation)
     samples = _sample_names(list(cells.columns))
     if len(samples) <= 8 and (usual := [name for name in _COUNT_COLUMNS if name in samples]):
         counts = table.find(table.mapping.layer or usual[0])
@@ -111,10 +107,16 @@ def _samples_by_row(table: Table, text: Mask, sample_columns: Collection[str]) -
         table.file,
         pd.Index(names, dtype=object),
         pd.DataFrame(index=frame.columns[~about]),
-        np.ascontiguousarray(table.matrix(frame.loc[:, ~about]).T),
+        table.matrix(_only(frame, ~about)).T,
         replace(table, frame=frame.loc[:, about]),
         ("Samples are in rows.",),
     )
+
+
+def _only(frame: pd.DataFrame, columns: Mask) -> pd.DataFrame:
+    """A run of neighbouring columns is taken as a slice, which pandas does not copy."""
+    at = np.flatnonzero(columns)
+    return frame.iloc[:, slice(at[0], at[-1] + 1) if len(at) and (np.diff(at) == 1).all() else at]
 
 
 def _among(columns: pd.Index, names: Collection[str]) -> Mask:
@@ -160,10 +162,13 @@ def _text_columns(frame: pd.DataFrame) -> Mask:
 def _with_header(table: Table, known_genes: Set[str]) -> Table:
     """HTSeq and STAR write no header, so what was taken for one is the first gene."""
     first, *rest = table.frame.columns
-    has_header = not all(map(is_number, rest)) or (_GENE_HEADER.search(first) and first not in known_genes)
-    if has_header or (table.delimiter is None and first not in known_genes and all(map(str.isdigit, rest))):
+    if not all(map(is_number, rest)):
         return table
-    if not all(map(str.isdigit, rest)) or len(rest) != (len(_STAR_COLUMNS) if first == "N_unmapped" else 1):
+    whole = all(map(str.isdigit, rest))
+    # Samples may be numbered. Only text files come from a quantifier.
+    if first not in known_genes and (_GENE_HEADER.search(first) or (whole and table.delimiter is None)):
+        return table
+    if not whole or len(rest) != (len(_STAR_COLUMNS) if first == "N_unmapped" else 1):
         cause = (
             f"The first row, which starts with {first!r}, holds numbers where the samples' names should be."
         )
@@ -177,8 +182,7 @@ def _without_gct_metadata(table: Table) -> Table:
     """GCT 1.3 says how many of its columns and rows are annotation, which may be numbers."""
     if ".gct" not in Path(table.file.lower()).suffixes:
         return table
-    with open_lines(Path(table.file)) as lines:
-        version, *sizes = " ".join(islice(lines, 2)).split()
+    version, *sizes = " ".join(islice(read_lines(Path(table.file)), 2)).split()
     if version not in ("#1.2", "#1.3") or len(sizes) not in (2, 4) or not all(map(str.isdigit, sizes)):
         return table
     genes, _, columns, rows = map(int, sizes if len(sizes) == 4 else [*sizes, "1", "0"])

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -59,7 +58,7 @@ def aligned(samples: pd.Index, table: Table) -> Table:
             "Use the names that the expression file uses.",
             file=table.file,
         )
-    return replace(table, frame=table.frame.reindex(np.where(rows < 0, -1, table.frame.index[rows])))
+    return table.rows_at(rows)
 
 
 def describe_samples(

@@ -30,15 +30,10 @@ def _check_logs(values: Floats, samples: pd.Index, file: str) -> list[str]:
             f"{_which(samples, linear)}."
         )
         raise WrongScale(cause, remedy, file=file)
-    if (
-        values.shape[1] >= 20
-        and not _has_fractions(values[:50]).any()
-        and (largest > 0).any()
-        and not (values < 0).any()
-    ):
-        raise WrongScale(
-            "The study's scale is log, but the values are whole numbers, as counts are.", remedy, file=file
-        )
+    whole = values.shape[1] >= 20 and not _has_fractions(values[:50]).any()
+    if whole and (largest > 0).any() and not (values < 0).any():
+        cause = "The study's scale is log, but the values are whole numbers, as counts are."
+        raise WrongScale(cause, remedy, file=file)
     glance = values[:, :200]
     if len(values) >= 5 and (np.abs(glance.mean(axis=0)) < 0.01).mean() > 0.9:
         return [
@@ -61,15 +56,16 @@ def _check_counts(values: Floats, samples: pd.Index, file: str) -> list[str]:
     fractional = _has_fractions(values)
     if (logged := fractional & (np.fmax.reduce(values, axis=1) < LARGEST_LOG / 2)).any():
         raise refusal("the values are small fractions, as logs are", logged)
+    if not fractional.any():
+        return []
     per_million = fractional & np.array([abs(np.nansum(sample) / 1e6 - 1) < 0.002 for sample in values])
     if per_million.mean() > 0.5:
         raise refusal("the values add up to a million, as TPM and CPM do", per_million)
-    return ["Some counts are fractional, as RSEM's and Salmon's are. TPM or FPKM would not do."] * bool(
-        fractional.any()
-    )
+    return ["Some counts are fractional, as RSEM's and Salmon's are. TPM or FPKM would not do."]
 
 
 def _has_fractions(values: Floats) -> Mask:
+    """For each sample, one at a time so that no second matrix is made."""
     return np.array([(np.abs(sample - np.rint(sample)) > 0).any() for sample in values], dtype=bool)
 
 

@@ -1,6 +1,7 @@
 """Any table, as people save it, seen through the study's names.
 
-`formats` opens a file, with `delimited` and `layout` for text. `columns` gives its labels and `numbers`.
+`formats` opens a file: text through `delimited` and `body`, and spreadsheets through `workbooks`; `layout` finds
+the header in both. `columns` holds the result, and gives its labels and its `numbers`.
 """
 
 from unpooled.readers.tables.columns import Table

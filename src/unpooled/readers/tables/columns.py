@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unpooled.arrays import Floats, Mask
+from unpooled.arrays import Floats, Integers, Mask
 from unpooled.errors import Refusal, nearest, noting, refuse_all
 from unpooled.readers.labels import MISSING, WHOLE_NUMBER, fold, fold_name, label
 from unpooled.readers.mapping import SiteMapping
@@ -63,6 +63,10 @@ class Table:
     def take(self, rows: Mask) -> Self:
         return self if rows.all() else replace(self, frame=self.frame.loc[rows])
 
+    def rows_at(self, places: Integers) -> Self:
+        """The rows at these places, and an empty one for each place that is -1."""
+        return replace(self, frame=self.frame.reindex(np.where(places < 0, -1, self.frame.index[places])))
+
     def accepted(self) -> Mask:
         """The rows that pass the mapping's filter, whose values are spelt as in the file."""
         problems: list[Refusal] = []
@@ -109,7 +113,8 @@ class Table:
         recoded = pd.Index(categories, dtype=object).get_indexer(pd.Index(read, dtype=object))
         if unlisted := [code for code, text in enumerate(read) if text is not None and recoded[code] < 0]:
             raise self._unlisted(name, {read[code] or "": codes == code for code in unlisted[:5]}, categories)
-        labels = pd.Categorical.from_codes(recoded[codes], pd.Index(categories, dtype=object))
+        narrow = recoded.astype(np.min_scalar_type(-1 - len(categories)))
+        labels = pd.Categorical.from_codes(narrow[codes], pd.Index(categories, dtype=object))
         return pd.Series(labels, index=self.frame.index, name=name)
 
     def _unlisted(self, name: str, rows: Mapping[str, Mask], known: Sequence[str]) -> Refusal:
@@ -149,7 +154,7 @@ class Table:
         return self.matrix(self.frame[[self.find(name)]])[0]
 
     def matrix(self, cells: pd.DataFrame) -> Floats:
-        """(columns, rows) of a part of `frame` that holds numbers."""
+        """(columns, rows) of a part of `frame` that holds numbers. It may share memory with `cells`."""
         try:
             return to_numbers(cells, decimal=self.mapping.decimal, delimiter=self.delimiter)
         except NotANumber as fault:
@@ -165,7 +170,7 @@ def as_texts(column: pd.Series, missing: Sequence[str] = ("",)) -> pa.Array | pa
     if all_text and pc.all(pc.string_is_ascii(text := pa.array(column).cast(pa.string()))).as_py():
         text = pc.ascii_trim_whitespace(text)
         if any(pc.any(pc.ends_with(text, end)).as_py() for end in (".0", ",0", ".00", ",00")):
-            text = pc.replace_substring_regex(text, WHOLE_NUMBER, r"\1")
+            text = pc.replace_substring_regex(text, WHOLE_NUMBER.pattern, r"\1")
     else:
         codes, distinct = _factorize(column)
         text = pa.array(map(label, distinct), pa.string()).take(pa.array(codes, mask=codes < 0))
@@ -173,6 +178,12 @@ def as_texts(column: pd.Series, missing: Sequence[str] = ("",)) -> pa.Array | pa
 
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, Iterable[object]]:
+    """Each row's code, which is -1 where it is missing, and the value of each code."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        # These may be millions of cells, so their narrow codes are kept. A category without a row reads as empty.
+        codes = column.array.codes
+        used = set(pd.unique(codes).tolist())
+        return codes, [value if code in used else "" for code, value in enumerate(column.cat.categories)]
     try:
         return pd.factorize(column)
     except TypeError:  # cells that hold lists, which then are labels that no study lists

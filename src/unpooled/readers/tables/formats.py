@@ -10,19 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unpooled.arrays import Mask
-from unpooled.errors import Refusal, nearest
-from unpooled.readers.labels import fold, label
+from unpooled.errors import Refusal
+from unpooled.readers.labels import label
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, describe
 from unpooled.readers.tables.columns import Table
-from unpooled.readers.tables.delimited import check_size, read_delimited
-from unpooled.readers.tables.layout import find_header, named
+from unpooled.readers.tables.delimited import read_delimited
 from unpooled.readers.tables.numbers import is_text
+from unpooled.readers.tables.sizes import check_size
+from unpooled.readers.tables.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".sav": "sav", ".zsav": "sav", ".dta": "dta"}
+_ARROW_TEXT = {kind: pd.ArrowDtype(kind) for kind in (pa.string(), pa.large_string())}
 _NOT_TABLES = (".h5ad", ".h5", ".zarr", ".rds", ".rdata", ".rda", ".zip", ".pdf", ".docx", ".pkl")
-_HEAD_ROWS = 60
 
 
 def read_table(
@@ -46,13 +47,14 @@ def read_table(
         if not hasattr(source, "obs"):
             raise Refusal("This is not a table.", "Pass a path, a DataFrame or an AnnData.", file=file)
         frame = _from_frame(source.obs)
-    elif not (path := Path(source).expanduser()).is_file():
+    elif not (path := Path(source)).is_file():
         cause = "This is a folder." if path.is_dir() else "There is no such file."
         raise Refusal(cause, "Check the path.", file=file)
     elif (suffix := path.suffix.lower()) in _NOT_TABLES:
         raise Refusal(f"A {suffix} file is not a table.", "Export the table as CSV.", file=file)
     elif suffix in _WORKBOOKS:
-        frame = _read_workbook(path, mapping.sheet, expected)
+        with damaged(path, "a workbook"):
+            frame = read_workbook(path, mapping.sheet, expected)
     elif suffix in (".parquet", ".pq"):
         frame = _read_parquet(path)
     elif suffix in _STATISTICAL:
@@ -77,51 +79,17 @@ def damaged(path: object, kind: str) -> Iterator[None]:
         raise Refusal(cause, remedy, file=path) from None
 
 
-def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
+def _from_frame(given: pd.DataFrame) -> pd.DataFrame:
     """An index of names becomes the first column; one of distinct numbers stays, to name the rows."""
-    names = [label(name) for name in frame.columns]
-    index = frame.index
-    frame = frame.copy(deep=False)
+    names, index = [label(name) for name in given.columns], given.index
     numbered = index.dtype.kind in "iu" and index.is_unique and not (index < 0).any()
+    frame = given.copy(deep=False)
     frame.columns, frame.index = names, index.rename(None) if numbered else pd.RangeIndex(len(frame))
     for level, name in reversed(list(enumerate(index.names))):
         values = index.get_level_values(level)
-        if values.dtype.kind not in "iu" if name is None else name not in names:
-            column = pd.Series(values, frame.index, name="" if name is None else label(name))
-            frame = pd.concat([column, frame], axis=1)
-    return frame
-
-
-def _read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> pd.DataFrame:
-    from python_calamine import CalamineWorkbook
-
-    with damaged(path, "a workbook"), CalamineWorkbook.from_path(path) as book:
-        names = [name for name in book.sheet_names if sheet is None or fold(name) == fold(sheet)]
-        if sheet is not None and not names:
-            cause = f"There is no sheet {sheet!r}. {nearest(sheet, book.sheet_names)}"
-            raise Refusal(cause, "Correct `sheet` in the mapping file.", file=path)
-        sheets = {
-            name: found
-            for name in names
-            if (found := book.get_sheet_by_name(name, load_merged_cells=False)).height
-        }
-        heads = {}
-        for name, found in sheets.items():
-            check_size(found.total_height, found.total_width, path)
-            heads[name] = [[label(cell) for cell in row] for row in found.to_python(nrows=_HEAD_ROWS)]
-        hits = {name: max(named(row, expected) for row in head) for name, head in heads.items()}
-        # Without column names to go by, a sheet of one column holds notes.
-        fitting = [name for name in sheets if hits[name] == max(hits.values())]
-        fitting = [name for name in fitting if sheets[name].width > 1] or fitting
-        if not fitting:
-            raise Refusal("The workbook is empty.", "Check the export.", file=path)
-        if len(fitting) > 1:
-            cause = f"Several sheets could hold the data: {', '.join(map(repr, fitting))}."
-            raise Refusal(cause, 'Name one in the mapping file: sheet = "...".', file=path)
-        chosen, head = sheets[fitting[0]], heads[fitting[0]]
-        at = find_header(head, expected)
-        frame = pd.DataFrame(chosen.to_python()[at + 1 :], columns=head[at])
-        frame.index += (chosen.start or (0, 0))[0] + at + 2
+        only_counts_rows = name is None and values.dtype.kind in "iu"
+        if not only_counts_rows and name not in names:
+            frame.insert(0, "" if name is None else label(name), values, allow_duplicates=True)
     return frame
 
 
@@ -130,7 +98,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
     with damaged(path, "Parquet"), parquet.ParquetFile(path) as file:
         check_size(file.metadata.num_rows, file.metadata.num_columns, path)
-        return _from_frame(file.read().to_pandas())
+        return _from_frame(file.read().to_pandas(types_mapper=_ARROW_TEXT.get))
 
 
 def _read_statistical(path: Path) -> tuple[pd.DataFrame, dict[str, dict[str, str]]]:

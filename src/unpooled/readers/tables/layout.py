@@ -9,11 +9,18 @@ from unpooled.readers.labels import fold_name
 
 Rows = Sequence[Sequence[str]]
 
+HEAD_ROWS = 60
+"""The header is sought in this many rows."""
+
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*")
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def has_content(line: str) -> bool:
+    return bool(line.strip(" \t;,\n"))
 
 
 def is_comment(text: str) -> bool:
@@ -47,7 +54,7 @@ def find_header(rows: Rows, expected: Collection[str]) -> int:
     """The header's place among a file's first rows."""
     if rows[0] and rows[0][0].strip() in ("#1.2", "#1.3"):  # GCT gives its size, then the header.
         return min(2, len(rows) - 1)
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     comment = [bool(row) and is_comment(row[0]) for row in rows]
     hits = [named(row, expected) for row in rows]
     if max(hits) > 1:

@@ -16,6 +16,7 @@ from unpooled.readers.labels import MISSING
 _NOT_A_VALUE = sorted(MISSING | {"none", "unknown", "missing", "-", "--", "–", "?"})
 _PLAIN = r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf)$"
 _OTHER = {".": ",", ",": "."}
+_TRUE_NUMBER = (float, Real, Decimal, np.bool_)
 _GLANCE = 2_000
 
 
@@ -35,8 +36,7 @@ def is_text(column: pd.Series) -> bool:
 def to_numbers(cells: pd.DataFrame, *, decimal: str | None, delimiter: str | None) -> Floats:
     """(columns, rows), NaN where missing. The columns share one way of writing numbers."""
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(cells.dtypes)):
-        # A delimited file's frame is ours to give away; any other may be the caller's.
-        values = np.require(cells.to_numpy(dtype=float, copy=delimiter is None).T, requirements=["C", "W"])
+        values = cells.to_numpy(dtype=float).T
     else:
         values = _convert([column for _, column in cells.items()], decimal, delimiter)
     if (infinite := np.isinf(values)).any():
@@ -45,33 +45,32 @@ def to_numbers(cells: pd.DataFrame, *, decimal: str | None, delimiter: str | Non
 
 
 def _convert(columns: Sequence[pd.Series], decimal: str | None, delimiter: str | None) -> Floats:
-    values = np.empty((len(columns), len(columns[0])))
-    texts = {}
-    for index, column in enumerate(columns):
+    """The text of all columns is parsed together, so that one column can prove another's decimal mark."""
+    values = np.full((len(columns), rows := len(columns[0])), np.nan)
+    written, chunks = [], []
+    for at, column in enumerate(columns):
         if is_text(column):
-            texts[index] = column.array.__arrow_array__().cast(pa.string()).chunks
+            written.append(at)
+            chunks += column.array.__arrow_array__().cast(pa.string()).chunks
         elif column.dtype.kind in "biuf":
-            values[index] = column.to_numpy(dtype=float, na_value=np.nan)
+            values[at] = column.to_numpy(dtype=float, na_value=np.nan)
         else:
             # A spreadsheet's column may hold true numbers, which no decimal mark affects, among text.
             cells = column.to_numpy(dtype=object, na_value=np.nan)
-            typed = np.array([isinstance(cell, Real | Decimal | np.bool_) for cell in cells], dtype=bool)
-            values[index] = np.where(typed, cells, np.nan)
-            texts[index] = [pa.array(np.where(typed, None, np.frompyfunc(str, 1, 1)(cells)), pa.string())]
-    if texts:
-        rows, order = values.shape[1], list(texts)
-        text = pa.chunked_array([chunk for chunks in texts.values() for chunk in chunks], pa.string())
-        try:
-            parsed = _parse(text, decimal, delimiter)
-        except NotANumber as fault:
-            fault.position = order[fault.position // rows] * rows + fault.position % rows
-            raise
-        for place, index in enumerate(order):
-            part = parsed.slice(place * rows, rows).to_numpy()
-            if is_text(columns[index]):
-                values[index] = part
-            else:
-                np.copyto(values[index], part, where=~np.isnan(part))
+            typed = np.array([isinstance(cell, _TRUE_NUMBER) for cell in cells], dtype=bool)
+            values[at, typed] = cells[typed]
+            written.append(at)
+            chunks.append(pa.array(np.where(typed, None, np.frompyfunc(str, 1, 1)(cells)), pa.string()))
+    try:
+        parsed = _parse(pa.chunked_array(chunks, pa.string()), decimal, delimiter)
+    except NotANumber as fault:
+        place, row = divmod(fault.position, rows)
+        fault.position = written[place] * rows + row
+        raise
+    for place, at in enumerate(written):
+        np.fmax(
+            values[at], parsed.slice(place * rows, rows).to_numpy(), out=values[at]
+        )  # the one that is not NaN
     return values
 
 
@@ -108,6 +107,7 @@ def _parse_distinct(text: pa.Array, decimal: str | None, delimiter: str | None) 
 
 
 def _decimal_mark(text: pa.Array, delimiter: str | None) -> str:
+    """The mark that some value proves, or that the delimiter leaves no doubt of."""
     marked = {mark: pc.match_substring(text, mark) for mark in _OTHER}
     used = [mark for mark in _OTHER if pc.any(marked[mark]).as_py()]
     if not used:
