@@ -47,6 +47,14 @@ def test_integers_add_exactly(values):
     assert summed([np.array([value]) for value in values], bound=2**55)["lead"].tolist() == [sum(values)]
 
 
+@given(st.floats(-(2.0**126), 2.0**126) | st.integers(-9, 9).map(lambda halves: halves * 2.0**63))
+def test_two_words_hold_a_number_exactly(value):
+    fixed = FixedPoint(words=2, fraction_bits=0)
+    low, high = (encoded := fixed.encode(np.array(value)))[:, 0].tolist()
+    assert low + high * 2**64 == round(value) % 2**128
+    assert fixed.decode(encoded).tolist() == [round(value)]
+
+
 @given(st.integers(0, 2**128 - 1), st.integers(0, 2**128 - 1))
 def test_two_words_carry_as_python_integers_do(a, b):
     def words(number):

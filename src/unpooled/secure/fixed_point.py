@@ -38,19 +38,21 @@ class FixedPoint:
         np.rint(scaled, out=scaled)
         if self.words == 1:
             return scaled.astype(np.int64).view(np.uint64)
-        # By magnitude, because a float cannot hold 2^64 less a little.
-        high = np.floor(np.abs(scaled) / _WORD)
-        low = np.abs(scaled) - high * _WORD  # exact, and many times faster than `divmod`
-        return _negated_where(scaled[0] < 0, np.vstack([low, high]).astype(np.uint64))
+        # The low part is signed, because a float cannot hold 2^64 less a little. It is exact.
+        high = np.rint(scaled / _WORD)
+        low = np.subtract(scaled, high * _WORD, out=scaled)
+        borrowed = low < 0
+        low[low == _WORD / 2] = -_WORD / 2  # the same word, within the range of int64
+        encoded = np.concatenate([low, high], dtype=np.int64, casting="unsafe")
+        encoded[1:] -= borrowed
+        return encoded.view(np.uint64)
 
     def decode(self, encoded: Words) -> NDArray[Any]:
-        top = encoded[-1].view(np.int64)
+        low, *high = encoded.view(np.int64)
         if self.fraction_bits is None:
-            return top
-        if self.words == 1:
-            return top * 2.0**-self.fraction_bits
-        low, high = _negated_where(top < 0, encoded)
-        return np.where(top < 0, -1.0, 1.0) * (high * _WORD + low) * 2.0**-self.fraction_bits
+            return low
+        whole = (high[0] + (low < 0)) * _WORD + low if high else low
+        return whole * 2.0**-self.fraction_bits
 
 
 def add(total: Words, term: Words) -> None:
@@ -64,9 +66,3 @@ def subtract(total: Words, term: Words) -> None:
     if len(total) == 2:
         total[1] -= total[0] < term[0]
     total -= term
-
-
-def _negated_where(negative: NDArray[np.bool_], encoded: Words) -> Words:
-    negated = np.zeros_like(encoded)
-    subtract(negated, encoded)
-    return np.where(negative, negated, encoded)
