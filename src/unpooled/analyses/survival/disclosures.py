@@ -20,7 +20,8 @@ CURVES = Disclosure(
 EXACT_CURVES = Disclosure(
     "exact-curves",
     "Each group's whole curves, with the pooled numbers of events, censorings and patients at risk at "
-    "every time; unrounded medians, restricted means and tests; and which sites contributed.",
+    "every time; unrounded medians, restricted means and tests; which sites contributed; and whether the "
+    "grid moved any time.",
     "decide",
     Readers.EVERYONE,
 )
@@ -46,7 +47,8 @@ COX_TRIAL = Disclosure(
 )
 COX_LIKELIHOOD = Disclosure(
     "cox-likelihood",
-    "The Cox log likelihood with its gradient and Hessian at the trial values, summed over the sites.",
+    "The Cox log likelihood with its gradient and Hessian at the trial values, and whether those values are "
+    "too extreme to compute with, summed over the sites.",
     "sum",
     Readers.COMBINER,
     times=MOST_TRIALS,
