@@ -75,12 +75,20 @@ WRITTEN_BY = {
     + "!series_matrix_table_end\n",
     "commented.tsv": "#" + tsv(COUNTS.set_axis(SAMPLES, axis=1)),
     "samples_in_rows.csv": COUNTS.T.to_csv(),
+    "transposed_htseq.csv": COUNTS.T.assign(__no_feature=9).to_csv(),
+    "samples_and_their_total.csv": COUNTS.assign(Total=COUNTS.sum(axis=1)).T.to_csv(),
+    "samples_last.csv": COUNTS.T.assign(sample_id=SAMPLES).to_csv(index=False),
 }
 
 
 @pytest.mark.parametrize("name", WRITTEN_BY)
 def test_nothing_but_samples_and_genes_is_taken_for_one(file, name):
     assert_holds(read(file(WRITTEN_BY[name], name)), COUNTS)
+
+
+def test_a_gene_with_spaces_in_all_its_numbers_is_not_taken_for_text(file):
+    large = COUNTS + 1000
+    assert_holds(read(file(tsv(large.T.map("{:_}".format)).replace("_", "\u202f"))), large)
 
 
 def test_other_forms_read_alike(tmp_path):

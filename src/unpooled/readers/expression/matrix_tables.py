@@ -20,9 +20,10 @@ from unpooled.readers.tables.layout import is_number
 from unpooled.readers.tables.lines import read_lines
 
 _NAMING = (*SYMBOL_COLUMNS, "gene", "gene_id", "name", "description", "entrez", "entrez_id", "entrez_gene_id")
+_TOTALS = ("total", "sum", "mean", "average")
 _MEASURING = (
     "chr", "chrom", "chromosome", "start", "end", "strand", "gc", "width", "gweight", "length", "gene_length",
-    "effective_length", "eff_length", "total", "sum", "mean", "average", "base_mean",
+    "effective_length", "eff_length", "base_mean", *_TOTALS,
 )  # fmt: skip
 _SUMMARY_ROWS = (
     "__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique",
@@ -70,9 +71,7 @@ def _genes_by_row(table: Table, text: Mask) -> Matrix:
     naming[0] |= not naming.any() or bool(_GENE_HEADER.search(frame.columns[0]))
     annotation = naming | _among(frame.columns, _MEASURING)
     if annotation.sum() > 1:
-        notes.append(
-            f"These columns are not samples: {', '.join(map(repr, frame.columns[annotation][:20]))}."
-        )
+        notes.append(f"These columns are not samples: {_some(frame.columns[annotation])}.")
     if annotation.all():
         raise Refusal("No column holds numbers.", _LAYOUT, file=table.file)
     first, *others = (_gene_names(frame.iloc[:, at]) for at in np.flatnonzero(naming))
@@ -93,24 +92,37 @@ def _genes_by_row(table: Table, text: Mask) -> Matrix:
 
 
 def _samples_by_row(table: Table, text: Mask, sample_columns: Collection[str]) -> Matrix:
-    frame = table.frame
+    columns, notes = table.frame.columns, ["Samples are in rows."]
     asked = [table.find(name) for name in sample_columns if table.has(name)]
-    about = text | frame.columns.isin([*asked, ""])
+    identifying = np.array([bool(SAMPLE_COLUMN.search(name)) for name in columns])
+    about = text | identifying | columns.isin([*asked, "", *_SUMMARY_ROWS])
+    if about.sum() > 1:
+        notes.append(f"These columns are not genes: {_some(columns[about])}.")
+    samples = _row_names(table, about[0], identifying)
+    if (totals := _among(samples, _TOTALS)).any():
+        notes.append(f"These rows are not samples: {_some(samples[totals])}.")
+        table, samples = table.take(~totals), samples[~totals]
+    check_matrix_size(len(samples), int((~about).sum()), table.file)
+    values = table.matrix(_only(table.frame, ~about)).T
+    described = replace(table, frame=table.frame.loc[:, about])
+    return Matrix(table.file, samples, pd.DataFrame(index=columns[~about]), values, described, tuple(notes))
+
+
+def _row_names(table: Table, in_first: bool, identifying: Mask) -> pd.Index:
+    """From the mapping's column; or else the first; or else one that is named like identifiers and holds such."""
+    frame = table.frame
+    naming = [0] if in_first else [at for at in np.flatnonzero(identifying) if frame.iloc[:, at].is_unique]
     if table.mapping.identifier:
         names = table.texts(table.mapping.identifier).to_pylist()
-    elif about[0] or SAMPLE_COLUMN.search(frame.columns[0]):
-        names, about[0] = as_texts(frame.iloc[:, 0]).to_pylist(), True
+    elif naming:
+        names = as_texts(frame.iloc[:, naming[0]]).to_pylist()
     else:
         names = [f"row {row}" for row in frame.index]
-    check_matrix_size(len(frame), int((~about).sum()), table.file)
-    return Matrix(
-        table.file,
-        pd.Index(names, dtype=object),
-        pd.DataFrame(index=frame.columns[~about]),
-        table.matrix(_only(frame, ~about)).T,
-        replace(table, frame=frame.loc[:, about]),
-        ("Samples are in rows.",),
-    )
+    return pd.Index(names, dtype=object)
+
+
+def _some(names: pd.Index) -> str:
+    return ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
 
 
 def _only(frame: pd.DataFrame, columns: Mask) -> pd.DataFrame:
@@ -119,9 +131,9 @@ def _only(frame: pd.DataFrame, columns: Mask) -> pd.DataFrame:
     return frame.iloc[:, slice(at[0], at[-1] + 1) if len(at) and (np.diff(at) == 1).all() else at]
 
 
-def _among(columns: pd.Index, names: Collection[str]) -> Mask:
+def _among(given: pd.Index, names: Collection[str]) -> Mask:
     folded = set(map(fold_name, names))
-    return np.array([fold_name(column) in folded for column in columns])
+    return np.array([fold_name(name) in folded for name in given])
 
 
 def _gene_names(column: pd.Series) -> pd.Index:

@@ -1,5 +1,6 @@
 """A site's table seen through the study's names: its columns, its accepted rows, its labels and numbers."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -122,8 +123,8 @@ class Table:
         return Refusal(
             f"Column {self.find(name)!r} has labels that the study does not list: {found}. "
             f"The study lists {', '.join(map(repr, known))}.",
-            f'Correct them, or translate each in the mapping file: [labels."{name}"] "{next(iter(rows))}" = '
-            '"..." ("" for missing).',
+            f'Correct them, or translate each in the mapping file: [labels."{name}"] '
+            f'{json.dumps(next(iter(rows)), ensure_ascii=False)} = "..." ("" for missing).',
             file=self.file,
         )
 

@@ -12,7 +12,7 @@ Rows = Sequence[Sequence[str]]
 HEAD_ROWS = 60
 """The header is sought in this many rows."""
 
-_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*")
+_NUMBER = re.compile(r"\s*[-+−]?(\d([\d.,]|[\s'\u2019]\d{3})*|[.,]\d+)([eE][+-]?\d+)?\s*")
 
 
 def is_number(cell: str) -> bool:

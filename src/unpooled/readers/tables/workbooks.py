@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
-from python_calamine import CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from unpooled.errors import Refusal, nearest
 from unpooled.readers.labels import fold, label
@@ -15,9 +15,12 @@ from unpooled.readers.tables.sizes import check_size
 def read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> pd.DataFrame:
     """The sheet that is named, or else the one with the most `expected` columns, indexed by row number."""
     with CalamineWorkbook.from_path(path) as book:
-        names = [name for name in book.sheet_names if sheet is None or fold(name) == fold(sheet)]
+        listed = [
+            each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
+        ]  # not charts
+        names = [name for name in listed if sheet is None or fold(name) == fold(sheet)]
         if sheet is not None and not names:
-            cause = f"There is no sheet {sheet!r}. {nearest(sheet, book.sheet_names)}"
+            cause = f"There is no sheet {sheet!r}. {nearest(sheet, listed)}"
             raise Refusal(cause, "Correct `sheet` in the mapping file.", file=path)
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     for each in sheets:
