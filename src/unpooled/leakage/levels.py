@@ -1,6 +1,7 @@
 """The few fixed ways in which loadings are thinned and rounded for release."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,17 @@ class Thinned:
     watched: Mask
     """Of the same shape: the loadings that were kept, or nearly."""
 
-    @property
+    @cached_property
+    def kept(self) -> Mask:
+        """(these features,): those that are released."""
+        return np.count_nonzero(self.values, axis=1) > 0
+
+    @cached_property
+    def axes(self) -> Floats:
+        """(kept features, any): an orthonormal basis of the release."""
+        return basis(self.values[self.kept])
+
+    @cached_property
     def unmixing(self) -> Floats:
         """What turns these features into least-squares scores."""
         return np.linalg.pinv(self.values, rtol=1e-8).T.astype(float, copy=False)

@@ -11,36 +11,37 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from unpooled.arrays import Floats, Integers, Mask
 from unpooled.leakage.levels import basis
 from unpooled.leakage.reconstruction import TINY, residual, spearman, squares
+from unpooled.secure.svd.local import compress
 
 Scores = dict[str, Floats]
 """By test: a score for each judged row."""
+NO_RIDGE = 1e-12
+"""As a share of a covariance's trace: just enough for it to have an inverse."""
+WITHIN_SPAN = 1e-5
+"""A row of whose squares a smaller share is left outside a span lies within it, and ties with all that do."""
 
 
-@dataclass(frozen=True)
-class Spectrum:
-    """Of rows' (uncentred) covariance, without the directions in which they do not vary."""
+def leverage(rows: Floats, reference: Floats, ridge: float) -> Floats:
+    """y' (Y'Y + r)^-1 y for each y of `rows`, where Y is `reference` and r the share `ridge` of its squares."""
+    wide, r = len(reference) < reference.shape[1], ridge * squares(reference).sum() + TINY
+    gram = reference @ reference.T if wide else reference.T @ reference
+    gram[np.diag_indices_from(gram)] += r
+    whitened = solve_triangular(
+        np.linalg.cholesky(gram), (rows @ reference.T if wide else rows).T, lower=True
+    )
+    # For few rows, by Woodbury's identity.
+    return np.maximum(squares(rows) - squares(whitened.T), 0) / r if wide else squares(whitened.T)
 
-    axes: Floats
-    """(features, rank)"""
-    values: Floats
-    """Sums of squares, descending."""
 
-    @classmethod
-    def of(cls, rows: Floats) -> "Spectrum":
-        wide = len(rows) < rows.shape[1]
-        values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
-        kept = np.flatnonzero(values > 1e-10 * values.max(initial=0))[::-1]
-        values, vectors = values[kept], vectors[:, kept]
-        return cls(rows.T @ vectors / np.sqrt(values) if wide else vectors, values)
-
-    def leverage(self, rows: Floats, ridge: float) -> Floats:
-        """y' (Y'Y + ridge)^-1 y for each row y."""
-        along = rows @ self.axes
-        return along**2 @ (1 / (self.values + ridge)) + np.maximum(squares(rows) - squares(along), 0) / ridge
+def span_residual(rows: Floats, reference: Floats, leverages: Floats) -> Floats:
+    """The residual test against the span of `reference`. What lies outside it, only the ridge held back."""
+    outside = leverages * NO_RIDGE * squares(reference).sum() / (squares(rows) + TINY)
+    return -np.maximum(outside, WITHIN_SPAN)
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ class Cohorts:
     is_member: Mask
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        return Spectrum.of(self.fitted)
+    def leverages(self) -> Floats:
+        """Of the judged rows, among the fitted."""
+        return leverage(self.judged, self.fitted, NO_RIDGE)
 
     def calibrated(self, test: Callable[[Floats, Floats], Floats], among: Mask | bool = True) -> Floats:
         """`test(rows, reference)` for each half's judged rows `among` these. The others get 0."""
@@ -84,11 +86,10 @@ def result(cohorts: Cohorts, loadings: Floats) -> Scores:
 def site_subspaces(cohorts: Cohorts, rank: int) -> Scores:
     """Each site's top directions. A person is tested against those of their own site."""
     scores: Scores = {}
-    for site in np.unique(cohorts.fitted_sites):
+    for site in np.intersect1d(cohorts.fitted_sites, cohorts.sites):
         own, here = cohorts.fitted[cohorts.fitted_sites == site], cohorts.sites == site
-        for test, found in _loadings(cohorts, Spectrum.of(own).axes[:, :rank], own, here).items():
-            if here.any():
-                scores.setdefault(test, np.zeros(len(here)))[here] = found - np.median(found)
+        for test, found in _loadings(cohorts, basis(compress(own, rank).T), own, here).items():
+            scores.setdefault(test, np.zeros(len(here)))[here] = found - np.median(found)
     return scores
 
 
@@ -98,28 +99,27 @@ def donor_gram(cohorts: Cohorts) -> Scores:
     after = np.clip(np.searchsorted(listed, own), 1, len(listed) - 1)
     gap = np.minimum(abs(listed[after] - own), abs(listed[after - 1] - own))
     return {
-        "residual": residual(cohorts.judged, cohorts.judged @ cohorts.spectrum.axes),
+        "residual": span_residual(cohorts.judged, cohorts.fitted, cohorts.leverages),
         "diagonal": -np.round(gap / (own + TINY), 9),
     }
 
 
 def gene_covariance(cohorts: Cohorts) -> Scores:
-    rows, spectrum = cohorts.judged, cohorts.spectrum
-    leverage = np.log(spectrum.leverage(rows, 1e-9 * spectrum.values[0]) + TINY)
+    """The covariance of all genes, which spans the members, and in whose metric they lie near the centre."""
+    rows, distance = cohorts.judged, np.log(cohorts.leverages + TINY)
 
     def by_reference(judged: Floats, reference: Floats) -> Floats:
         # A small reference has no inverse, so it is shrunk by its own mean eigenvalue.
-        ridge = squares(reference).sum() / min(reference.shape)
-        return np.log(Spectrum.of(reference).leverage(judged, ridge) + TINY)
+        return np.log(leverage(judged, reference, 1 / min(reference.shape)) + TINY)
 
     scores = {
-        "residual": residual(rows, rows @ spectrum.axes),
-        "leverage": -leverage,
-        "calibrated": cohorts.calibrated(by_reference) - leverage,
+        "residual": span_residual(rows, cohorts.fitted, cohorts.leverages),
+        "leverage": -distance,
+        "calibrated": cohorts.calibrated(by_reference) - distance,
     }
     if len(cohorts.public):
-        diluted = Spectrum.of(np.vstack([cohorts.fitted, cohorts.public]))
-        scores["residual-with-public"] = residual(rows, rows @ diluted.axes)
+        diluted = np.vstack([cohorts.fitted, cohorts.public])
+        scores["residual-with-public"] = span_residual(rows, diluted, leverage(rows, diluted, NO_RIDGE))
     return scores
 
 
@@ -127,15 +127,15 @@ def _loadings(cohorts: Cohorts, loadings: Floats, fitted: Floats, among: Mask | 
     """Scores of the judged rows `among` these, against dense `loadings` (features, components)."""
     chosen = np.broadcast_to(among, len(cohorts.judged))
     rows, axes = cohorts.judged[chosen], basis(loadings)
-    along, spread = rows @ axes, Spectrum.of(fitted @ axes)
+    along = rows @ axes
 
     def by_reference(judged: Floats, reference: Floats) -> Floats:
         # Where the loadings differ from what the reference gives, they lean towards the members.
         centre = reference.mean(axis=0)
-        expected = np.linalg.pinv((reference - centre) @ axes) @ (reference - centre)
-        scores = (judged - centre) @ axes
-        lean = (judged - centre - scores @ expected) @ (axes.T - expected).T
-        return _along(scores, lean)
+        judged, reference = judged - centre, reference - centre
+        expected, scores = np.linalg.pinv(reference @ axes) @ reference, judged @ axes
+        lean = axes - expected.T
+        return _along(scores, judged @ lean - scores @ (expected @ lean))
 
     # Small entries are mostly the members' noise, which needs no reference to be told from the signal.
     size = np.where(loadings == 0, np.nan, np.abs(loadings))
@@ -144,7 +144,7 @@ def _loadings(cohorts: Cohorts, loadings: Floats, fitted: Floats, among: Mask | 
     return {
         "residual": residual(rows, along),
         "spearman": spearman(rows, along @ axes.T),
-        "leverage": (along @ spread.axes) ** 2 @ (1 / spread.values),
+        "leverage": leverage(along, fitted @ axes, NO_RIDGE),
         "calibrated": cohorts.calibrated(by_reference, among)[chosen],
         "small-entries": _along(large_scores, rows @ small),
     }
@@ -152,4 +152,4 @@ def _loadings(cohorts: Cohorts, loadings: Floats, fitted: Floats, among: Mask | 
 
 def _along(directions: Floats, vectors: Floats) -> Floats:
     """The length of each vector along its row's direction."""
-    return np.einsum("ij,ij->i", directions, vectors) / np.sqrt(squares(directions) + TINY)
+    return np.vecdot(directions, vectors) / np.sqrt(squares(directions) + TINY)
