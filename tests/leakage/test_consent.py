@@ -43,7 +43,7 @@ def test_a_site_objects_if_its_own_people_are_exposed_though_the_whole_cohort_is
         direction = {"site1": 1, "site2": -1}.get(consortium.me, 0)
         return np.outer(direction * subjects.is_member, np.ones(len(trial.attack.TESTS)))
 
-    monkeypatch.setattr(trial, "_scores", scores)
+    monkeypatch.setattr(trial, "score_people", scores)
     result = gated(study_of({"max_auc": 0.75, "hold_out": 0.5}), sites_of(small_panel))
     tests = result.tables["publication_tests"]
     assert (tests["lower"] > 0.25).all() and (tests["upper"] < 0.75).all()

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -220,3 +221,9 @@ def test_a_real_consortium_signs_with_the_keys_in_its_study(nats_server, tmp_pat
         unpooled.release(rehearsed, study=study)
     forge(result, consortium.parties, rehearsal=False)
     blocked(result, "keys of the study's parties", study=study)
+
+
+def test_an_audited_result_of_format_1_still_gives_the_bundle_that_was_signed():
+    stored = Path(__file__).parents[1] / "stored" / "format1" / "audited"
+    loadings = unpooled.release(stored).tables["loadings"]
+    assert loadings.to_csv(index=False) == (stored / "publication_loadings.csv").read_text()

@@ -4,10 +4,11 @@ A result is either a model, whose loadings are thinned until membership tests fa
 fixed rules.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from unpooled.analyses.findings import Part
@@ -26,10 +27,17 @@ class Profiles:
 
     values: Floats
     """(rows of the data, features), centred and scaled as the model does. A missing value is 0."""
-    usable: Mask
-    """(rows of the data,): those that a fit would keep."""
+    eligible: Mask
+    """(rows of the data,): those that a fit would keep if they had enough blocks."""
     weighted: bool
     """Whether a feature that varies more is scaled to count more, so that loadings are not correlations."""
+    blocks: Mask = field(default_factory=lambda: np.zeros((0, 1), bool))
+    """(blocks, rows of the data): the groups of features, such as cell types, that each row has here."""
+    fewest_blocks: int = 0
+
+    @property
+    def usable(self) -> Mask:
+        return self.eligible & (self.blocks.sum(axis=0) >= self.fewest_blocks)
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,12 @@ class ModelExposure(Exposure[S], Generic[S, D]):
     """What was fitted too, and is known to everyone."""
     sites_share_people: Callable[[S], bool] = lambda settings: False
     """Whether sites hold different features of the same people."""
+    depends_on_sites: Callable[[S], bool] = lambda settings: True
+    """Whether it matters who is at which site. If not, a pooled fit can stand in for a rehearsal."""
+    centred_blocks: Callable[[S], int] = lambda settings: 0
+    """In how many blocks `profiles` centres rows on one another, so that a fitted row holds part of others."""
+    earlier_directions: Callable[[S, Mapping[str, int]], int] = lambda settings, opened: 0
+    """How many directions of the covariance the fit opened besides its loadings, from its count of openings."""
     variants: Callable[[S, Part, D], Iterable[Variant[S, D]]] = lambda settings, shared, data: ()
 
 

@@ -17,6 +17,7 @@ from unpooled.report.folder import Report
 from unpooled.report.record import Signatures
 from unpooled.report.result import Result
 from unpooled.secure.trust import listed
+from unpooled.wording import long_date
 
 MARKER = "release.json"
 _RESTORE = "Restore the result's folder as it was written, or run the study again."
@@ -65,7 +66,7 @@ def bundle(result: Result) -> Report:
     return Report(
         MARKER,
         title=run.study,
-        subtitle=f"{run.analysis.capitalize()} analysis, released version, {run.finished:%d %B %Y}",
+        subtitle=f"{run.analysis.capitalize()} analysis, released version, {long_date(run.finished)}",
         marking=f"Safe to forward. {_MADE[run.mode]}",
         story=replace(story, sections=sections),
         summary={

@@ -4,13 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from unpooled.analyses.base import Analysis, Settings
+from unpooled.analyses.dominance import outside
 from unpooled.analyses.exposure import ModelExposure
 from unpooled.errors import Refusal
 from unpooled.leakage.levels import LEVELS
 from unpooled.leakage.terms import Publication
 from unpooled.secure.disclosure import Disclosure, Point, Readers
-
-_MEMBERS = Readers.LEAD | Readers.SITES
 
 LINK = Disclosure(
     "publication-link",
@@ -19,12 +18,22 @@ LINK = Disclosure(
     Readers.SITES,
 )
 LINKED = Disclosure(
-    "publication-linked", "For publication: how many donors every site holds.", "decide", Readers.EVERYONE
+    "publication-linked",
+    "For publication: how many donors every site holds, and later how many of those can be tested.",
+    "decide",
+    Readers.EVERYONE,
+    times=2,
 )
 DRAW = Disclosure(
     "publication-draw",
-    "For publication: the first site's draw of those donors, to hold some out.",
+    "For publication: which of those donors are held out of the fit, by the first site's draw.",
     "decide",
+    Readers.SITES,
+)
+USABLE = Disclosure(
+    "publication-usable",
+    "For publication: how many cell types each of those donors has, and how many sites lack the donor's batch.",
+    "sum",
     Readers.SITES,
 )
 HELD_OUT = Disclosure(
@@ -33,6 +42,13 @@ HELD_OUT = Disclosure(
     "sum",
     Readers.EVERYONE,
 )
+HELD_OUT_BY_TYPE = Disclosure(
+    "publication-held-out-types",
+    "For publication, with `batch`: how many held-out people have each cell type.",
+    "sum",
+    Readers.SITES,
+)
+HELD_OUT_OUTSIDE = outside("publication-held-out", "who are held out and have some cell type")
 TESTED = Disclosure(
     "publication-tested",
     "For publication: how many fitted and held-out people can be tested.",
@@ -41,7 +57,8 @@ TESTED = Disclosure(
 )
 CANDIDATE = Disclosure(
     "publication-candidate",
-    "For publication, at each level tried: the sparse, rounded loadings, and how near they are to the full ones.",
+    "For publication, at each level tried: the sparse, rounded loadings, which others were nearly kept, and how near "
+    "they are to the full ones.",
     "decide",
     Readers.SITES,
     times=len(LEVELS),
@@ -63,7 +80,8 @@ DOMINANCE = Disclosure(
 REFERENCE = Disclosure(
     "publication-reference",
     "For publication, at each level tried: over all who were fitted, the means and variances of the tested genes "
-    "and of the components' scores, and the covariances of both with those scores.",
+    "and of the components' scores, and the covariances of both with those scores. With `batch`, each person is first "
+    "centred on their batch at their site, held-out people included.",
     "sum",
     Readers.SITES,
     times=len(LEVELS),
@@ -79,7 +97,7 @@ PLACEMENTS = Disclosure(
     "publication-tests",
     "For publication, at each level tried: the AUC of each membership test and its variance, over all sites.",
     "sum",
-    _MEMBERS,
+    Readers.LEAD | Readers.SITES,
     times=len(LEVELS),
 )
 OBJECTIONS = Disclosure(
@@ -104,7 +122,7 @@ VOTES_IN_ADVANCE = replace(
 )
 
 TRIAL = TESTED, CANDIDATE, SIZE, DOMINANCE, REFERENCE, PLACEMENTS, OBJECTIONS
-_TRIAL_OF_SHARED_PEOPLE = TESTED, CANDIDATE, SIZE, DONOR_SCORES, PLACEMENTS, OBJECTIONS
+_TRIAL_OF_SHARED_PEOPLE = USABLE, TESTED, CANDIDATE, SIZE, DONOR_SCORES, PLACEMENTS, OBJECTIONS
 
 
 def obstacle(analysis: Analysis[Any, Any], settings: Settings) -> tuple[str, str] | None:
@@ -142,5 +160,6 @@ def declared(
     if consent is None or not isinstance(analysis.exposure, ModelExposure):
         return (consent,) if consent else ()
     if analysis.exposure.sites_share_people(settings):
-        return LINK, LINKED, DRAW, HELD_OUT, *_TRIAL_OF_SHARED_PEOPLE, consent
-    return HELD_OUT, *TRIAL, consent
+        return LINK, LINKED, HELD_OUT, DRAW, *_TRIAL_OF_SHARED_PEOPLE, consent
+    centred = (HELD_OUT_BY_TYPE, HELD_OUT_OUTSIDE) if analysis.exposure.centred_blocks(settings) else ()
+    return HELD_OUT, *centred, *TRIAL, consent

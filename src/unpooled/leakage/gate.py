@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from unpooled.analyses.base import Analysis, Settings
 from unpooled.analyses.exposure import ModelExposure
 from unpooled.analyses.findings import Findings, Part
-from unpooled.analyses.people import People
 from unpooled.leakage import disclosures
-from unpooled.leakage.holding import FEWEST, Holding, hold_out
+from unpooled.leakage.holding import FEWEST, hold_out
 from unpooled.leakage.signing import VETO, Signer
+from unpooled.leakage.subjects import find_subjects
 from unpooled.leakage.terms import Publication, Stance
-from unpooled.leakage.trial import Attempt, Subjects, try_levels
+from unpooled.leakage.trial import Attempt, try_levels
 from unpooled.leakage.verdict import candidate, densest_passed, released_loadings, verdict
 from unpooled.readers.records import Records, leave_out
 from unpooled.secure.consortium import Consortium
@@ -40,6 +39,7 @@ class Gated:
 
 
 async def fit_behind_gate(consortium: Consortium, plan: Plan, data: Records, stance: Stance) -> Gated:
+    """A study that cannot be published, or does not ask to be, is only fitted."""
     analysis, settings = plan.analysis, plan.settings
     ballot = disclosures.votes(analysis, settings, plan.terms)
     if ballot is None:
@@ -73,6 +73,7 @@ async def _fit_and_audit(
     data: Records,
     stance: Stance,
 ) -> tuple[Findings, bool]:
+    """The findings, with the gate's verdict among them, and whether any level passed."""
     settings, share_people = plan.settings, exposure.sites_share_people(plan.settings)
     holding = await hold_out(consortium, data, stance.draw_key, terms, sites_share_people=share_people)
     findings = await plan.analysis.fit(consortium, settings, data.take(~holding.held_out))
@@ -82,10 +83,12 @@ async def _fit_and_audit(
     publishable = list(exposure.publishable(settings, shared)) if knows_model else []
 
     tested, attempts = holding.people, list[Attempt]()
-    if holding.people >= FEWEST:
-        subjects = _subjects(consortium, exposure, settings, shared, data, holding, len(full))
+    if holding.people >= FEWEST and (
+        subjects := await find_subjects(consortium, exposure, settings, shared, data, holding)
+    ):
         limit = min(terms.max_auc, stance.max_auc or 1)
-        tested, attempts = await try_levels(consortium, full, publishable, subjects, limit)
+        earlier = exposure.earlier_directions(settings, consortium.opened)
+        tested, attempts = await try_levels(consortium, full, publishable, subjects, limit, earlier)
     best = densest_passed(attempts)
 
     if holding.held_out.any():
@@ -97,31 +100,6 @@ async def _fit_and_audit(
             tables["publication_loadings"] = released_loadings(best.thinned, full[publishable])
         shared = Part({**shared.summary, **found.summary}, tables)
     return replace(findings, shared=shared, local=local), best is not None
-
-
-def _subjects(
-    consortium: Consortium,
-    exposure: ModelExposure[Any, Any],
-    settings: Settings,
-    shared: Part,
-    data: Records,
-    holding: Holding,
-    features: int,
-) -> Subjects:
-    nobody, shared_rows = np.zeros((0, features)), None if holding.linked is None else len(holding.linked)
-    if not consortium.is_site:
-        return Subjects(nobody, People.of(data.table), holding.held_out, nobody, False, shared_rows)
-    profiles = exposure.profiles(settings, shared, data)
-    rows = np.flatnonzero(profiles.usable) if holding.linked is None else holding.linked
-    public = exposure.public(settings, shared) if consortium.me == consortium.roles.sites[0] else None
-    return Subjects(
-        profiles.values[rows],
-        People.of(data.table.iloc[rows]),
-        holding.held_out[rows],
-        nobody if public is None else exposure.profiles(settings, shared, public).values,
-        profiles.weighted,
-        shared_rows,
-    )
 
 
 def _with_held_out(

@@ -1,7 +1,7 @@
 """Who is kept out of the fit, so that the release can be tested against people who are not in it."""
 
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ def draws(key: bytes, people: "pd.Series[str]") -> Floats:
 
 
 def uniform(key: bytes, people: "pd.Series[str]") -> Floats:
+    """For each row, a number from 0 to 1 that follows from its person and the key."""
     digests = b"".join(hmac.digest(key, str(person).encode(), "sha256")[:4] for person in people)
     return np.frombuffer(digests, ">u4") / 2**32
 
@@ -44,18 +45,23 @@ class Holding:
 async def hold_out(
     consortium: Consortium, data: Records, key: bytes, terms: Publication, *, sites_share_people: bool
 ) -> Holding:
-    drawn, linked, first = draws(key, data.table["person"]), None, consortium.roles.sites[0]
-    if sites_share_people:
-        # A donor must be out at every site or at none, so the first site's draw stands for all.
-        rows = await consortium.link(LINK, data.table.index.tolist())
-        number = await consortium.decide(LINKED, lambda: len(rows), int, by=first) or 0
-        agreed = await consortium.decide(DRAW, lambda: drawn[rows], np.ndarray, by=first)
-        drawn, linked = np.ones(len(drawn)), np.zeros(number, np.int64)
-        if consortium.is_site:
-            drawn[rows], linked = agreed, rows
-    speaks = not sites_share_people or consortium.me == first
-    own = People.of(data.table).count(drawn[:, None] <= SHARES) * speaks
-    by_share = (await known_sum(consortium, HELD_OUT, own, MOST_SAMPLES)).tolist()
-    share = terms.share(by_share)
-    people = by_share[SHARES.index(share)]
-    return Holding((drawn <= share) & (people >= FEWEST), people, linked)
+    drawn, people = draws(key, data.table["person"]), People.of(data.table)
+    if not sites_share_people:
+        return await _choose_share(consortium, drawn, people, terms)
+
+    # A donor must be out at every site or at none, so the first site's draw stands for all.
+    first, rows = consortium.roles.sites[0], await consortium.link(LINK, data.table.index.tolist())
+    number = await consortium.decide(LINKED, lambda: len(rows), int, by=first) or 0
+    drawn[~np.isin(np.arange(len(drawn)), rows) | (consortium.me != first)] = 1
+    own = await _choose_share(consortium, drawn, people, terms)
+    agreed = await consortium.decide(DRAW, lambda: own.held_out[rows], np.ndarray, by=first)
+    if agreed is None:
+        return replace(own, linked=np.zeros(number, np.int64))
+    return Holding(np.isin(np.arange(len(drawn)), rows[agreed]), own.people, rows)
+
+
+async def _choose_share(consortium: Consortium, drawn: Floats, people: People, terms: Publication) -> Holding:
+    by_share = await known_sum(consortium, HELD_OUT, people.count(drawn[:, None] <= SHARES), MOST_SAMPLES)
+    share = terms.share(by_share.tolist())
+    number = int(by_share[SHARES.index(share)])
+    return Holding((drawn <= share) & (number >= FEWEST), number)

@@ -1,6 +1,6 @@
 """`audit`: every view of a study, tested on data that one holds oneself."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,15 +10,16 @@ import pandas as pd
 from unpooled.analyses.exposure import ModelExposure
 from unpooled.analyses.findings import Part
 from unpooled.analyses.people import People
-from unpooled.arrays import Mask
+from unpooled.arrays import Floats, Mask
 from unpooled.errors import Refusal, SharedRefusal
 from unpooled.leakage import attack, disclosures, views
 from unpooled.leakage.auc import Auc, placement_sums, true_positive_rate
 from unpooled.leakage.gate import Plan
 from unpooled.leakage.holding import FEWEST, uniform
 from unpooled.leakage.levels import LEVELS
+from unpooled.leakage.subjects import Subjects
 from unpooled.leakage.terms import REHEARSAL, SHARES, Publication
-from unpooled.leakage.trial import Subjects, of_people, try_levels
+from unpooled.leakage.trial import score_people, try_levels
 from unpooled.leakage.verdict import densest_passed, safest, verdict
 from unpooled.progress import working
 from unpooled.readers.records import Records
@@ -59,9 +60,14 @@ def survey(
     assert isinstance(exposure, ModelExposure)
     held_out = _held_out(data, terms)
     absent = data.table["person"][held_out]
-    shared = rehearse(
-        {name: own.take(~own.table["person"].isin(absent).to_numpy()) for name, own in sites.items()}
-    )
+    if exposure.depends_on_sites(settings):
+        members = {
+            name: own.take(~own.table["person"].isin(absent).to_numpy()) for name, own in sites.items()
+        }
+        shared = rehearse(members)
+    else:
+        with working("Fitting"):
+            shared = _pooled_fit(plan, settings, data.take(~held_out))
 
     site_of = pd.concat([pd.Series(number, own.table["person"]) for number, own in enumerate(sites.values())])
     study = _Study(plan, exposure, data, held_out, site_of[~site_of.index.duplicated()])
@@ -93,6 +99,10 @@ def _held_out(data: Records, terms: Publication) -> Mask:
     return drawn < by_person[min(len(by_person) // 3, FEWEST - 1)]
 
 
+def _pooled_fit(plan: Plan, settings: Any, data: Records) -> Part:
+    return run_alone(plan.analysis.fit(Pooled(settings.disclosures()), settings, data)).shared
+
+
 def _views(study: _Study, settings: Any, shared: Part, cohorts: views.Cohorts) -> Iterator[pd.DataFrame]:
     loadings = study.exposure.loadings(settings, shared).to_numpy()
     tests: dict[str, Callable[[], views.Scores]] = {
@@ -108,11 +118,13 @@ def _views(study: _Study, settings: Any, shared: Part, cohorts: views.Cohorts) -
 def judged(cohorts: views.Cohorts, view: str, scores: views.Scores) -> pd.DataFrame:
     """A row of `audit.csv` for each test. A person's score is the mean of their samples'."""
     people = People(cohorts.people)
-    by_person = people.mean(np.column_stack(list(scores.values())))
-    is_member = of_people(people, cohorts.is_member)
-    found = asdict(Auc.of(placement_sums(by_person, is_member)))
-    rate = true_positive_rate(by_person, is_member)
-    return pd.DataFrame({"view": view, "test": list(scores), **found, "tpr_at_1_percent_fpr": rate})
+    is_member = people.mean(cohorts.is_member[:, None].astype(float))[:, 0] > 0
+    return _table(view, list(scores), people.mean(np.column_stack(list(scores.values()))), is_member)
+
+
+def _table(view: str, tests: Sequence[str], scores: Floats, is_member: Mask) -> pd.DataFrame:
+    found, rate = asdict(Auc.of(placement_sums(scores, is_member))), true_positive_rate(scores, is_member)
+    return pd.DataFrame({"view": view, "test": tests, **found, "tpr_at_1_percent_fpr": rate})
 
 
 def _release(
@@ -122,33 +134,28 @@ def _release(
     exposure, settings = study.exposure, study.plan.settings
     subjects = Subjects(cohorts.judged, People(cohorts.people), ~cohorts.is_member, cohorts.public, weighted)
     full, publishable = exposure.loadings(settings, shared), list(exposure.publishable(settings, shared))
-    tested, attempts = run_alone(
-        try_levels(Pooled(disclosures.TRIAL), full, publishable, subjects, terms.max_auc)
-    )
+    alone = Pooled(disclosures.TRIAL)
+    tested, attempts = run_alone(try_levels(alone, full, publishable, subjects, terms.max_auc))
     found = verdict(terms, tested, attempts, exposure.advice(settings, shared))
 
-    level = (densest_passed(attempts) or safest(attempts)).level if attempts else 1
-    thinned = LEVELS[level - 1].thin(full[publishable].to_numpy(float))
-    if not len(thinned.features):
+    if attempts:
+        scores = (densest_passed(attempts) or safest(attempts)).scores
+    elif publishable:
+        sparsest = LEVELS[0].thin(full[publishable].to_numpy(float))
+        scores = run_alone(score_people(alone, sparsest, sparsest.values.shape, subjects))
+    else:
         return found, []
-    sums = attack.reference_sums(thinned, np.vstack([cohorts.fitted, cohorts.public]))
-    scores = attack.membership_scores(
-        thinned, sums, cohorts.judged, subjects.people, cohorts.is_member, weighted=weighted
-    )
-    return found, [judged(cohorts, "release", dict(zip(attack.TESTS, scores.T, strict=True)))]
+    return found, [_table("release", attack.TESTS, scores, subjects.is_member)]
 
 
 def _curve(study: _Study, shared: Part) -> Iterator[pd.DataFrame]:
     for variant in study.exposure.variants(study.plan.settings, shared, study.data.take(~study.held_out)):
-        settings = variant.settings
         try:
-            refit = run_alone(
-                study.plan.analysis.fit(Pooled(settings.disclosures()), settings, variant.fitted)
-            )
+            refit = _pooled_fit(study.plan, variant.settings, variant.fitted)
         except SharedRefusal:
             continue  # too few genes are left for any model, so this point does not exist
-        cohorts, _ = study.cohorts(settings, refit.shared, variant.public)
-        yield _point(pd.concat(_views(study, settings, refit.shared, cohorts)), variant.change, cohorts)
+        cohorts, _ = study.cohorts(variant.settings, refit, variant.public)
+        yield _point(pd.concat(_views(study, variant.settings, refit, cohorts)), variant.change, cohorts)
 
 
 def _point(tests: pd.DataFrame, change: str, cohorts: views.Cohorts) -> pd.DataFrame:

@@ -12,12 +12,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from unpooled.analyses.moments import known_sum
-from unpooled.analyses.people import MOST_SAMPLES, People
-from unpooled.arrays import Floats, Mask
+from unpooled.analyses.people import MOST_SAMPLES
+from unpooled.arrays import Floats, Integers
 from unpooled.leakage import attack, disclosures
 from unpooled.leakage.auc import PARTS, Auc, placement_sums
 from unpooled.leakage.holding import FEWEST
 from unpooled.leakage.levels import LEVELS, Level, Nearness, Thinned
+from unpooled.leakage.subjects import Subjects
 from unpooled.leakage.terms import LAXEST
 from unpooled.secure.consortium import Consortium
 from unpooled.secure.disclosure import Point
@@ -27,31 +28,6 @@ TAIL = 0.05 / len(LEVELS)
 CONFIDENCE = f"{1 - 2 * TAIL:.0%}"
 FEWEST_AT_A_SITE = 20
 """A site with so many held-out people also judges each level on its own people alone."""
-
-
-def of_people(people: People, marked: Mask) -> Mask:
-    """(rows,) to (people,), in the order of `People.mean`."""
-    return np.isin(np.unique(people.codes), people.codes[marked])
-
-
-@dataclass(frozen=True)
-class Subjects:
-    """The rows that one party scores. A party without data has none."""
-
-    rows: Floats
-    """(rows, features)"""
-    people: People
-    held_out: Mask
-    public: Floats
-    """(any, features): fitted too, and known to the attacker. One site brings them."""
-    weighted: bool
-    shared_rows: int | None = None
-    """If all sites have these same rows, each with its own features: how many there are."""
-
-    @property
-    def is_member(self) -> Mask:
-        """(people,)"""
-        return ~of_people(self.people, self.held_out)
 
 
 @dataclass(frozen=True)
@@ -64,40 +40,42 @@ class Attempt:
     thinned: Thinned | None
     nearness: Nearness
     tests: Auc
+    scores: Floats
+    """(own people, tests). They stay where they are."""
 
 
 async def try_levels(
-    consortium: Consortium, full: pd.DataFrame, publishable: list[str], subjects: Subjects, limit: float
+    consortium: Consortium,
+    full: pd.DataFrame,
+    publishable: list[str],
+    subjects: Subjects,
+    limit: float,
+    earlier_directions: int = 0,
 ) -> tuple[int, list[Attempt]]:
     """How many held-out people could be tested, and each level that was tried."""
     speaks = subjects.shared_rows is None or consortium.me == consortium.roles.sites[0]
     is_member = subjects.is_member
     own_people = np.array([is_member.sum(), (~is_member).sum() * is_member.any()]) * speaks
     members, tested = (await known_sum(consortium, disclosures.TESTED, own_people, MOST_SAMPLES)).tolist()
+    if tested < FEWEST:
+        return tested, []
 
-    attempts, directions = list[Attempt](), float(full.shape[1])
-    for number, level in enumerate(LEVELS if tested >= FEWEST else (), start=1):
+    # A site could subtract its own people. The others must outnumber the directions that it is shown.
+    attempts, to_spare = list[Attempt](), members - own_people[0] - 3.0 * full.shape[1] - earlier_directions
+    for number, level in enumerate(LEVELS, start=1):
         thin = partial(_thin, level, full, publishable)
         told = await consortium.decide(disclosures.CANDIDATE, thin, tuple[Thinned, Nearness])
         thinned, nearness = told or (None, Nearness(0, 0))
         size = await consortium.decide(disclosures.SIZE, partial(_size, thinned), tuple[int, int])
-        assert size is not None
-        directions += size[0] * size[1] / max(len(full), 1)
-        if not size[0] or await _would_expose_others(
-            consortium, subjects, members - own_people[0], directions
-        ):
+        genes, components = size or (0, 0)
+        # On the tested genes, each component shows one more direction. Over all genes, the fit's rule of three holds.
+        to_spare -= components * max(1, 3 * genes / max(len(full), 1))
+        if not genes or await _would_expose_others(consortium, subjects, to_spare):
             break
 
-        own = placement_sums(await _scores(consortium, thinned, size, subjects), is_member) * speaks
-        pooled = await consortium.sum(disclosures.PLACEMENTS, own, bound=PARTS**2 * MOST_SAMPLES)
-        tests = Auc.of(np.ones_like(own) if pooled is None else pooled, -ndtri(TAIL))
-        exposed_here = own[0, 0] >= FEWEST_AT_A_SITE and Auc.of(own, -ndtri(TAIL)).beyond(limit).any()
-        objects = np.array([exposed_here or not tests.within(limit).all(), tests.beyond(LAXEST).any()])
-        objections, hopeless = await known_sum(
-            consortium, disclosures.OBJECTIONS, objects & consortium.is_site, 1
-        )
-
-        attempts.append(Attempt(number, not objections, thinned, nearness, tests))
+        scores = await score_people(consortium, thinned, (genes, components), subjects)
+        tests, passed, hopeless = await _judge(consortium, placement_sums(scores, is_member) * speaks, limit)
+        attempts.append(Attempt(number, passed, thinned, nearness, tests, scores))
         if hopeless:
             break
     return tested, attempts
@@ -110,22 +88,31 @@ def _thin(level: Level, full: pd.DataFrame, publishable: list[str]) -> tuple[Thi
 
 
 def _size(thinned: Thinned | None) -> tuple[int, int]:
-    assert thinned is not None
-    return len(thinned.features), len(thinned.components)
+    return thinned.values.shape if thinned else (0, 0)
 
 
-async def _would_expose_others(
-    consortium: Consortium, subjects: Subjects, outside: int, directions: float
-) -> bool:
-    """Each level's reference opens more `directions` of the covariance, so the fit's own rule is applied again."""
+async def _would_expose_others(consortium: Consortium, subjects: Subjects, to_spare: float) -> bool:
     allowed = Point.DOMINANT_SITE in consortium.points
     if allowed or subjects.shared_rows is not None or len(consortium.roles.sites) == 1:
         return False
-    dominant = consortium.is_site and outside < 3 * directions
-    return bool(await consortium.sum(disclosures.DOMINANCE, int(dominant), bound=1))
+    return bool(
+        await consortium.sum(disclosures.DOMINANCE, int(consortium.is_site and to_spare < 0), bound=1)
+    )
 
 
-async def _scores(
+async def _judge(consortium: Consortium, own: Integers, limit: float) -> tuple[Auc, bool, bool]:
+    """From a site's `placement_sums`: the pooled tests, whether they pass, and whether any denser level is futile."""
+    pooled = await consortium.sum(disclosures.PLACEMENTS, own, bound=PARTS**2 * MOST_SAMPLES)
+    tests = Auc.of(np.ones_like(own) if pooled is None else pooled, -ndtri(TAIL))
+    exposed_here = own[0, 0] >= FEWEST_AT_A_SITE and Auc.of(own, -ndtri(TAIL)).beyond(limit).any()
+    objects = np.array([exposed_here or not tests.within(limit).all(), tests.beyond(LAXEST).any()])
+    objections, hopeless = await known_sum(
+        consortium, disclosures.OBJECTIONS, objects & consortium.is_site, 1
+    )
+    return tests, not objections, bool(hopeless)
+
+
+async def score_people(
     consortium: Consortium, thinned: Thinned | None, size: tuple[int, int], subjects: Subjects
 ) -> Floats:
     """(own people, tests)"""

@@ -9,9 +9,11 @@ from unpooled.analyses.association_story import SIGNIFICANT, association_finding
 from unpooled.analyses.exposure import ModelExposure, OtherView, Profiles, two_figures
 from unpooled.analyses.findings import Part
 from unpooled.analyses.programs import figures
-from unpooled.analyses.programs.cohort import enough_types
+from unpooled.analyses.programs.cohort import enough_types, fewest_types
+from unpooled.analyses.programs.disclosures import SWEEP_LOADINGS
 from unpooled.analyses.programs.model import Model
 from unpooled.analyses.programs.settings import ProgramSettings
+from unpooled.analyses.programs.split import unfold
 from unpooled.analyses.story import Plot, Section, Story, Table
 from unpooled.readers.cells.pseudobulk import Pseudobulk
 
@@ -30,15 +32,17 @@ def publishable(settings: ProgramSettings, shared: Part) -> list[str]:
 def profiles(settings: ProgramSettings, shared: Part, data: Pseudobulk) -> Profiles:
     model = Model.restore(settings, shared)
     tensor, held = model.standardise(data)
-    usable = enough_types(settings, held)
+    batch = np.zeros(len(tensor), np.int64)
+    if settings.batch in data.table:
+        batch = pd.factorize(data.table[settings.batch])[0]
     if settings.batch:
-        # An attacker would correct for the batch too. Members and others are centred alike.
-        batch = pd.factorize(data.table.get(settings.batch, pd.Series(0, data.table.index)))[0]
-        usable &= batch >= 0
+        # An attacker would correct for the batch too. Members and others are centred alike, or that would tell.
+        counted = held & enough_types(settings, held) if settings.split == "donors" else held
         for rows in (batch == number for number in range(batch.max(initial=-1) + 1)):
-            present = held.T[rows, :, None]
-            tensor[rows] -= present * (tensor[rows].sum(axis=0) / np.maximum(present.sum(axis=0), 1))
-    return Profiles(tensor[:, model.scaling.weight > 0], usable, weighted=True)
+            present = counted.T[rows, :, None]
+            tensor[rows] -= present * (tensor[rows] * present).sum(0) / np.maximum(present.sum(0), 1)
+    values = unfold(tensor).compress(model.scaling.weight.ravel() > 0, axis=1)
+    return Profiles(values, batch >= 0, weighted=True, blocks=held, fewest_blocks=fewest_types(settings))
 
 
 def scores(settings: ProgramSettings, shared: Part, data: Pseudobulk) -> pd.DataFrame:
@@ -46,6 +50,11 @@ def scores(settings: ProgramSettings, shared: Part, data: Pseudobulk) -> pd.Data
     found, held = Model.restore(settings, shared).score(data)
     kept = enough_types(settings, held) if settings.split == "donors" else held.any(axis=0)
     return pd.DataFrame(found, data.table.index.rename("donor"), settings.programs)[kept].reset_index()
+
+
+def depends_on_sites(settings: ProgramSettings) -> bool:
+    by_site = settings.local_rank or settings.batch or settings.min_other_donors
+    return bool(by_site) or settings.split != "donors"
 
 
 def other_views(settings: ProgramSettings) -> list[OtherView]:
@@ -139,6 +148,9 @@ EXPOSURE = ModelExposure(
     scores=scores,
     other_views=other_views,
     sites_share_people=lambda settings: settings.split == "cell-types",
+    depends_on_sites=depends_on_sites,
+    centred_blocks=lambda settings: len(settings.cell_types) if settings.batch else 0,
+    earlier_directions=lambda settings, opened: settings.rank * opened.get(SWEEP_LOADINGS.name, 0),
     advice=advice,
     candidate=candidate,
     story=story,
