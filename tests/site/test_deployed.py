@@ -173,6 +173,8 @@ def test_a_failure_ends_the_others_with_its_name_and_no_value(consortium, hub, m
         with running(consortium) as futures:
             pass
     assert futures.pop("south").exception() is error
+    told = [entry["reason"] for entry in ledger(consortium, "south") if entry["event"] == "told"]
+    assert told == [str(error)] * isinstance(error, SharedRefusal)
     for party, future in futures.items():
         assert heard in str(future.exception()) and "4711" not in str(future.exception())
         assert not journals(consortium, party)
@@ -183,8 +185,8 @@ def test_a_failure_ends_the_others_with_its_name_and_no_value(consortium, hub, m
 def test_the_hub_holds_no_plaintext(consortium, hub, monkeypatch):
     opened, real = [], participant.Endpoint
 
-    def watched(*arguments):
-        return real(*arguments, watcher=lambda reader, step, sender, value: opened.append(value))
+    def watched(*arguments, **options):
+        return real(*arguments, **options, watcher=lambda reader, step, sender, value: opened.append(value))
 
     def leaves(value):
         if isinstance(value, list | tuple):
@@ -200,7 +202,8 @@ def test_the_hub_holds_no_plaintext(consortium, hub, monkeypatch):
     async def keep(*_):
         pass
 
-    monkeypatch.setattr(participant, "Endpoint", watched)
+    for module in (participant, session):
+        monkeypatch.setattr(module, "Endpoint", watched)
     monkeypatch.setattr("unpooled.network.broker.housekeeper.Housekeeper._empty", keep)
     run_all(consortium)
     consortium.approve()
@@ -209,6 +212,7 @@ def test_the_hub_holds_no_plaintext(consortium, hub, monkeypatch):
         pass
     store = b"".join(file.read_bytes() for file in (hub.folder / "store").rglob("*") if file.is_file())
     secrets = [leaf for leaf in leaves(opened) if len(leaf) >= 32]
+    assert b"The rank is too high. Lower it.".ljust(2048) in secrets  # so its length tells nothing
     assert len(store) > 500_000 and len(secrets) > 30
     assert not [text for text in [*secrets, b"patient-", b"rank is too", b"at_risk"] if text in store]
 
@@ -264,7 +268,10 @@ def test_a_journal_of_another_release_is_kept_and_never_replayed(consortium, mon
         for party in ("lead", "east"):
             unpooled.revoke(consortium.study, home=consortium.home(party))
         consortium.approve("lead", "east")
-        assert run_all(consortium)["east"].curve.equals(expected_curve(consortium))
+        with running(consortium, "east") as east:  # first, to take back its withdrawal
+            until(lambda: "is ready" in repr(unpooled.status(consortium.study, home=consortium.home("lead"))))
+            with running(consortium, "lead", "north", "south"):
+                assert east["east"].result().curve.equals(expected_curve(consortium))
 
 
 def test_a_run_of_another_release_is_not_joined_through_an_upgraded_hub(consortium, monkeypatch):
@@ -494,6 +501,7 @@ def test_the_lead_may_be_a_site(tmp_path):
 
 def test_kill_9_at_sampled_steps_changes_nothing():
     script = Path(__file__).parents[2] / "scripts" / "crash_sweep.py"
-    done = subprocess.run([sys.executable, script, "--sample", "1"], capture_output=True, text=True)
+    command = [sys.executable, script, "programs", "pathways+gate", "survival", "--sample", "1"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("ok ") == 12

@@ -1,5 +1,6 @@
 """Signed notes in which each party says how its run stands. They hold no value from anyone's data."""
 
+import asyncio
 import itertools
 import json
 from collections.abc import Mapping
@@ -75,30 +76,33 @@ class Board:
 
     def _genuine(self, name: str, payload: bytes) -> Note | None:
         text, signature = payload[:-_SIGNATURE_BYTES], payload[-_SIGNATURE_BYTES:]
+        if not self._directory[name].signed("note", text, signature):
+            return None
         try:
-            return (
-                Note.model_validate_json(text)
-                if self._directory[name].signed("note", text, signature)
-                else None
-            )
+            return Note.model_validate_json(text)
         except ValidationError:
             return None
 
-    async def read(self, kind: Kind, party: str | None = None) -> None:
-        """Catch up with one party's note or call, or with everyone's."""
-        sequence, wanted = 0, f"{kind}.{self.tokens[party] if party else '*'}"
-        while True:
-            query = json.dumps({"seq": sequence + 1, "next_by_subj": wanted}).encode()
-            asked = next(self._clock)
-            answer = await self._connection.request(f"{subjects.GET}.{subjects.BOARD}", query)
-            if not (answer.data and answer.headers):
-                return
-            subject = answer.headers["Nats-Subject"]
-            if self._heard.get(subject, 0) <= asked:  # else a push has overtaken the answer
-                self.hear(subject, answer.data)
-            sequence = int(answer.headers["Nats-Sequence"])
-            if party:
-                return
+    async def read_calls(self) -> None:
+        """Few parties have ever called, so their calls are walked through."""
+        sequence: int | None = 0
+        while sequence is not None:
+            sequence = await self._read("call.*", after=sequence)
+
+    async def read_notes(self, *parties: str) -> None:
+        """Of these parties, or else of all."""
+        await asyncio.gather(*(self._read(f"note.{self.tokens[party]}") for party in parties or self.tokens))
+
+    async def _read(self, wanted: str, after: int = 0) -> int | None:
+        """Hear the next entry whose subject matches `wanted`. Returns its sequence number, if there is one."""
+        query, asked = json.dumps({"seq": after + 1, "next_by_subj": wanted}).encode(), next(self._clock)
+        answer = await self._connection.request(f"{subjects.GET}.{subjects.BOARD}", query)
+        if not (answer.data and answer.headers):
+            return None
+        subject = answer.headers["Nats-Subject"]
+        if self._heard.get(subject, 0) <= asked:  # else a push has overtaken the answer
+            self.hear(subject, answer.data)
+        return int(answer.headers["Nats-Sequence"])
 
     async def write(self, kind: Kind, note: Note, author: Identity) -> None:
         text = note.model_dump_json().encode()

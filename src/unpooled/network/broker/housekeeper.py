@@ -76,7 +76,7 @@ class Housekeeper:
         while True:
             # Nothing is deleted on the word of pushes alone, some of which an outage may have swallowed.
             if not pushed or self._due():
-                await asyncio.gather(self.board.read("note"), self.board.read("call"))
+                await asyncio.gather(self.board.read_notes(), self.board.read_calls())
                 self._note_stops()
                 for attempt, stage in self._due():
                     await self._purge(attempt, stage, tell)

@@ -72,7 +72,7 @@ class Session:
     async def arrive(self) -> None:
         """Connect, learn how things stand, and check that the hub has the same study and release."""
         stream, *_ = await asyncio.gather(
-            self._stream(), self.board.read("call"), self.board.read("note", self._me)
+            self._stream(), self.board.read_calls(), self.board.read_notes(self._me)
         )
         study, _, release = stream["config"].get("description", "").partition(" ")
         if release != RELEASE:
@@ -134,7 +134,7 @@ class Session:
         await self._say("waiting", call=takes_back_a_stop)
         while self._opened < self.attempt:
             if not await self._rest():
-                await asyncio.gather(self.board.read("call"), self._say("waiting"))
+                await asyncio.gather(self.board.read_calls(), self._say("waiting"))
 
     async def join(self, attempt: int, patience: float) -> None:
         self.attempt = attempt
@@ -201,7 +201,7 @@ class Session:
             await self._raise_if_over()
             if not await self._rest():
                 stored = self.mailbox.last_stored
-                stream, *_ = await asyncio.gather(self._stream(), self.board.read("call"))
+                stream, *_ = await asyncio.gather(self._stream(), self.board.read_calls())
                 if stream["state"]["last_seq"] < stored:
                     raise Paused("The hub has lost messages from this party.", "Run again to resend them.")
                 self._news = True

@@ -28,12 +28,9 @@ _IN_PASSING = (
     "The hub and the network see who sends how many bytes to whom, when, and at which step. Sizes can show how "
     "many genes are used, and how many donors or samples a site has.",
     "If the run stops here, the hub and the other parties learn this institution's name, and whether it withdrew. "
-    "The parties are told the cause only if it follows from the study and from values opened to them.",
+    "The parties are told the cause only if it holds nothing from this site's own records.",
 )
-_IF_OPTIONAL = {
-    Point.DOMINANT_SITE: "if the run finds it so",
-    Point.RARE_GENES: "no: such genes are then left out",
-}
+_IF_OPTIONAL = {Point.RARE_GENES: "no: such genes are then left out"}
 _LIMITS = (
     "The protection assumes that each party runs this software unchanged, though it may study all that it sees. "
     "The cryptography has not been independently audited.",
@@ -91,9 +88,9 @@ def _data(data: Records | None) -> Blocks:
         yield "This institution contributes no data."
         return
     people, rows = data.table["person"].nunique(), len(data.table)
-    kept = f"{people:,} {'person' if people == 1 else 'people'}" + (
-        f", in {rows:,} records" if rows != people else ""
-    )
+    kept = f"{people:,} {'person' if people == 1 else 'people'}"
+    if rows != people:
+        kept += f", in {rows:,} records"
     yield f"The data fits the study. Kept: {kept}." + ("" if len(data.left_out) else " Nobody is left out.")
     if len(data.left_out):
         counts = data.left_out.groupby("reason", sort=False)["count"].agg(["size", "sum"]).reset_index()
@@ -176,7 +173,7 @@ def _collusion(proposal: Proposal) -> Blocks:
 def _points(proposal: Proposal, allowed: Collection[Point]) -> Blocks:
     rows = []
     for point in (point for point in Point if point in proposal.required | proposal.optional):
-        needed = "yes" if point in proposal.required else _IF_OPTIONAL[point]
+        needed = "yes" if point in proposal.required else _IF_OPTIONAL.get(point, "if the run finds it so")
         rows.append((point.value, proposal.risk(point), needed, "yes" if point in allowed else "no"))
     if rows:
         yield "Here the study reveals, or may reveal, more than usual. Each is allowed by name, with --allow."

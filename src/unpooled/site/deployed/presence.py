@@ -107,7 +107,7 @@ class Presence:
 
     async def _chain(self, party: str, links: int = 4) -> str:
         """The party, and whom it waits for in turn."""
-        await self.session.board.read("note", party)
+        await self.session.board.read_notes(party)
         note = self.session.board.notes.get(party)
         state = state_of(note, self.session.attempt, self._study)
         awaited = [name for name in note.waiting_for if name in self._study.directory] if note else []

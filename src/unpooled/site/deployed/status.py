@@ -41,7 +41,7 @@ def status(study: Study, home: Home) -> Status:
         )
     with present(study, home) as presence:
         session = presence.session
-        if presence.try_to(session.arrive()) and presence.try_to(session.board.read("note")):
+        if presence.try_to(session.arrive()) and presence.try_to(session.board.read_notes()):
             run, rows = _run(study, session.board)
         else:
             run, rows = str(presence.obstacle), []
