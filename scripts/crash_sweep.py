@@ -1,8 +1,10 @@
 """Kill a site, a seat, the lead and the broker with SIGKILL at each step of each analysis, and resume.
 
 Every run must end in the result of `simulate`, with one message for each step, and no journal left behind.
+A study such as `programs+gate` has a [publication] table, and is killed at the steps of the gate. Real sites hold
+out other people than a rehearsal does, so it must end in the result and the votes of a run in which nobody died.
 
-    python scripts/crash_sweep.py [ANALYSIS ...] [--sample N] [--only-broker]
+    python scripts/crash_sweep.py [STUDY ...] [--sample N] [--only-broker]
 """
 
 import argparse
@@ -33,6 +35,8 @@ from unpooled.site.deployed.home import Home
 from unpooled.site.deployed.run import run
 from unpooled.site.study import Study
 
+STUDIES = [name + gate for gate in ("", "+gate") for name in analyses.NAMES]
+GATE = "\n[publication]\nmax_auc = 0.8  # lax, so that small cohorts can come to a vote\n"
 BROKER = "the broker"
 SENDING = ("before the journal has it", "before it is sent", "once it is sent")
 RECEIVING = "once it is received"
@@ -90,6 +94,7 @@ def run_once(consortium, hub, crash, context, results):
     """Returns each party's result and the places where it could have been killed."""
     folder = consortium.study.parent
     (folder / "sprung").unlink(missing_ok=True)
+    results.clear()
     consortium.approve()
     server_pid, running = int((hub.folder / "server.pid").read_text()), {}
 
@@ -114,7 +119,18 @@ def run_once(consortium, hub, crash, context, results):
     return dict(results)
 
 
+def votes(result):
+    """Whether each site consented, if it came to a vote."""
+    if result.run.signatures is None:
+        return None
+    return {site: vote != "veto" for site, vote in result.run.signatures.votes.items()}
+
+
 def check(consortium, analysis, expected, finished):
+    lead, _ = finished[LEAD]
+    assert votes(lead) == votes(expected), "the votes differ"
+    if votes(lead):
+        unpooled.release(lead, study=consortium.study)  # which checks every signature
     for name, (result, _) in finished.items():
         assert analysis.compare(expected.shared, result.shared).equal, f"{name} has another result"
         sent = set((consortium.study.parent / f"{name}.sent").read_text().splitlines())
@@ -134,44 +150,42 @@ def crashes(victim, places):
 
 
 def sweep(name, folder, sample, only_broker, context, results):
-    analysis, study = analyses.named(name), folder / "study.toml"
-    made = analysis.demo(folder)
-    study.write_text(f'name = "Synthetic {name}"\n{made.table}', encoding="utf-8")
-    expected, (seat, *_, site) = unpooled.simulate(study, made.sites), sorted(made.sites)
-    committee = sorted(made.sites)[:3]
-    consortium = Loopback.form(
-        study, made.sites, roles={"committee": committee, "seats": [*committee[:2], LEAD]}
-    )
+    analysis, gated = analyses.named(name.removesuffix("+gate")), name.endswith("+gate")
+    made, study = analysis.demo(folder), folder / "study.toml"
+    study.write_text(f'name = "Synthetic {name}"\n{made.table}{GATE * gated}', encoding="utf-8")
+    simulated = None if gated else unpooled.simulate(study, made.sites)
+    seat, *_, site = sites = sorted(made.sites)
+    consortium = Loopback.form(study, made.sites, roles={"committee": sites[:3], "seats": [*sites[:2], LEAD]})
     with consortium.hub() as hub:
-        results.clear()
         calm = run_once(consortium, hub, None, context, results)
+        expected = simulated or calm[LEAD][0]
         check(consortium, analysis, expected, calm)
+        if gated and not votes(expected):
+            print(f"{name}: the audit blocks this draw, so no vote is swept")
         for victim in [BROKER] if only_broker else [site, seat, LEAD, BROKER]:
-            every = list(crashes(victim, calm[LEAD if victim == BROKER else victim][1]))
-            for crash in (
-                random.Random(name + victim).sample(every, min(sample, len(every))) if sample else every
-            ):
+            _, places = calm[LEAD if victim == BROKER else victim]
+            every = [each for each in crashes(victim, places) if not gated or "publication" in each.step]
+            chosen = random.Random(name + victim).sample(every, min(sample, len(every))) if sample else every
+            print(f"{name}: killing {victim} at {len(chosen)} of {len(every)} steps")
+            for crash in chosen:
                 start = time.monotonic()
-                results.clear()
                 check(consortium, analysis, expected, run_once(consortium, hub, crash, context, results))
-                print(
-                    f"ok  {name}: {victim} at {crash.step}, {crash.moment} ({time.monotonic() - start:.1f} s)"
-                )
+                print(f"ok  {crash.step}, {crash.moment} ({time.monotonic() - start:.1f} s)")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("analyses", nargs="*", metavar="ANALYSIS", default=analyses.NAMES)
+    parser.add_argument("studies", nargs="*", metavar="STUDY", default=STUDIES, help=", ".join(STUDIES))
     parser.add_argument("--sample", type=int, metavar="N", help="only so many steps for each victim")
     parser.add_argument("--only-broker", action="store_true", help="kill no party")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     context = multiprocessing.get_context("forkserver")  # a fresh process costs no imports
     context.set_forkserver_preload(
-        ["unpooled.api.loopback", *(f"unpooled.analyses.{name}" for name in arguments.analyses)]
+        ["unpooled.api.loopback", *(f"unpooled.analyses.{name}" for name in analyses.NAMES)]
     )
     with context.Manager() as manager:
-        for name in arguments.analyses:
+        for name in arguments.studies:
             with tempfile.TemporaryDirectory() as folder:
                 sweep(name, Path(folder), arguments.sample, arguments.only_broker, context, manager.dict())
 
