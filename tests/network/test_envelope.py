@@ -93,6 +93,14 @@ def test_two_names_with_one_key_share_neither_a_nonce_nor_their_mail():
         opened(parcels[0].heads["twin"], parcels[0].body)
 
 
+@pytest.mark.parametrize("ephemeral", [b"", bytes(32), bytes(range(31))])
+def test_a_faulty_key_to_send_with_is_refused(ephemeral, monkeypatch):
+    monkeypatch.setattr(SENDER, "ephemeral", ephemeral)
+    parcel = sealed()
+    with pytest.raises(BadMessage, match="another party or key"):
+        opened(parcel.heads["south"], parcel.body)
+
+
 def test_the_key_to_send_with_does_not_follow_from_the_stored_secret():
     assert Identity(bytes(32)).ephemeral != Identity(bytes(32)).ephemeral
 

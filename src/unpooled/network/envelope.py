@@ -20,6 +20,7 @@ import numpy as np
 from blake3 import blake3
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from nacl.exceptions import CryptoError
 
 from unpooled.errors import SharedRefusal
 from unpooled.network.identity import Identity, PublicKeys
@@ -100,7 +101,7 @@ def open_head(
     try:
         nonce, wrapped = wrap[:_NONCE_BYTES], wrap[_NONCE_BYTES:]
         key = reader.wrapper_from(head.ephemeral).decrypt(nonce, wrapped, signed + name.encode())
-    except (InvalidTag, ValueError):
+    except (InvalidTag, CryptoError):
         raise BadMessage(head.sender, "was changed on its way, or is for another party or key") from None
     if blake3(key).digest() != head.key_digest:
         raise BadMessage(head.sender, "holds another key than the one that was signed")

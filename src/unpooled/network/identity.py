@@ -9,11 +9,11 @@ from typing import Self
 
 import msgpack
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from nacl.exceptions import CryptoError
+from nacl.public import Box, PrivateKey, PublicKey
 from nacl.signing import SigningKey, VerifyKey
 
 _PREFIX = "unpooled1:"
@@ -83,12 +83,15 @@ class Identity:
     def __init__(self, secret: bytes | None = None) -> None:
         self.secret = os.urandom(32) if secret is None else secret
         self._signing = SigningKey(derive(self.secret, "signing key"))
-        self.receiving = X25519PrivateKey.from_private_bytes(derive(self.secret, "receiving key"))
+        self._receiving = PrivateKey(derive(self.secret, "receiving key"))
         self.login = Ed25519PrivateKey.from_private_bytes(derive(self.secret, "login key"))
-        receiving, login = (key.public_key().public_bytes_raw() for key in (self.receiving, self.login))
-        self.public = PublicKeys(bytes(self._signing.verify_key), receiving, login)
-        self._ephemeral = X25519PrivateKey.generate()  # never stored, so it ends with the process
-        self.ephemeral = self._ephemeral.public_key().public_bytes_raw()
+        self.public = PublicKeys(
+            signing=bytes(self._signing.verify_key),
+            receiving=bytes(self._receiving.public_key),
+            login=self.login.public_key().public_bytes_raw(),
+        )
+        self._ephemeral = PrivateKey.generate()  # never stored, so it ends with the process
+        self.ephemeral = bytes(self._ephemeral.public_key)
         self._wrappers: dict[tuple[bytes, bytes], AESGCM] = {}
 
     @property
@@ -101,11 +104,12 @@ class Identity:
         return self._wrapper(self._ephemeral, reader.receiving, (self.ephemeral, reader.receiving))
 
     def wrapper_from(self, ephemeral: bytes) -> AESGCM:
-        return self._wrapper(self.receiving, ephemeral, (ephemeral, self.public.receiving))
+        """Raises `CryptoError` for what is not a key."""
+        return self._wrapper(self._receiving, ephemeral, (ephemeral, self.public.receiving))
 
-    def _wrapper(self, mine: X25519PrivateKey, theirs: bytes, pair: tuple[bytes, bytes]) -> AESGCM:
+    def _wrapper(self, mine: PrivateKey, theirs: bytes, pair: tuple[bytes, bytes]) -> AESGCM:
         if pair not in self._wrappers:
-            shared = mine.exchange(X25519PublicKey.from_public_bytes(theirs))
+            shared = Box(mine, PublicKey(theirs)).shared_key()
             self._wrappers[pair] = AESGCM(derive(shared, "key wrap", b"".join(pair)))
         return self._wrappers[pair]
 
