@@ -10,17 +10,17 @@ if TYPE_CHECKING:
     from unpooled.api.analyse import pooled as pooled
     from unpooled.api.analyse import project as project
     from unpooled.api.analyse import simulate as simulate
+    from unpooled.api.approval import approve as approve
+    from unpooled.api.approval import check as check
     from unpooled.api.audit import audit as audit
     from unpooled.api.demo import demo as demo
-    from unpooled.api.deploy import approve as approve
-    from unpooled.api.deploy import check as check
     from unpooled.api.deploy import hub as hub
-    from unpooled.api.deploy import keygen as keygen
     from unpooled.api.deploy import prepare_hub as prepare_hub
     from unpooled.api.deploy import revoke as revoke
     from unpooled.api.deploy import run as run
     from unpooled.api.deploy import status as status
     from unpooled.api.init import init as init
+    from unpooled.api.keygen import keygen as keygen
     from unpooled.api.pseudobulk import pseudobulk as pseudobulk
     from unpooled.api.release import release as release
     from unpooled.api.utility import utility as utility
@@ -31,13 +31,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "Refusal": "errors",
     "Result": "report.result",
-    "approve": "api.deploy",
+    "approve": "api.approval",
     "audit": "api.audit",
-    "check": "api.deploy",
+    "check": "api.approval",
     "demo": "api.demo",
     "hub": "api.deploy",
     "init": "api.init",
-    "keygen": "api.deploy",
+    "keygen": "api.keygen",
     "load": "api.analyse",
     "pooled": "api.analyse",
     "prepare_hub": "api.deploy",

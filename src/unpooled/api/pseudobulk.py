@@ -51,7 +51,7 @@ def write_pseudobulk(
     force: bool = False,
 ) -> Pseudobulk:
     """Write what `pseudobulk` returns to the h5ad file `out`, whole or not at all."""
-    out = Path(out).expanduser()
+    cells, out = sources_of(list(cells)), Path(out).expanduser()
     if out.suffix.lower() != ".h5ad":
         raise Refusal("The result is an h5ad file.", "Give it a name that ends in .h5ad.", file=out)
     refuse_to_replace_input(out, cells)

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from unpooled.analyses.findings import Part
@@ -27,9 +25,6 @@ def write_table(table: pd.DataFrame, file: Path) -> None:
 
 
 def _cells(column: "pd.Series[Any]") -> Any:
-    if column.dtype.kind == "f":  # Arrow prints floats several times as fast as pandas, but 1.0 as 1.
-        printed = pa.array(column, from_pandas=True).cast(pa.string())
-        return pc.replace_substring_regex(printed, r"^-?\d+$", r"\0.0").to_numpy(zero_copy_only=False)
     if column.dtype.kind == "b":
         return column.map({True: "TRUE", False: "FALSE"}).array  # for R
     if _kind(column) == "str":

@@ -36,7 +36,7 @@ def openers(
             if not hasattr(source, "layers"):
                 raise Refusal("This holds no cells.", "Pass a path, an AnnData or a DataFrame.", file=file)
             found.append((file, partial(from_anndata, source, mapping, file)))
-        elif not (path := Path(source).expanduser()).exists():
+        elif not (path := Path(source)).exists():
             raise Refusal("There is no such file.", "Check the path.", file=file)
         elif matrix := find_matrix_market(path):
             matrices.append(matrix)
@@ -68,7 +68,7 @@ def openers(
 def _refuse_repeats(sources: Sequence[Source]) -> None:
     seen = set()
     for source in sources:
-        identity = Path(source).expanduser().resolve() if isinstance(source, Path | str) else id(source)
+        identity = Path(source).resolve() if isinstance(source, Path | str) else id(source)
         if identity in seen:
             cause = "This is given twice, and its cells would count twice."
             raise Refusal(cause, "Give it once.", file=describe(source))

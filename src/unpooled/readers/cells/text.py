@@ -61,14 +61,13 @@ def from_matrix_market(
 
     described = read_table(_table_beside(path) if table is None else table, mapping, wanted)
     places = _places_of(barcodes, described)
-    obs = described.frame.reset_index(drop=True).reindex(places).reset_index(drop=True)
     var = features.set_index(0).rename(columns={1: "gene_symbols", 2: "feature_types"}).rename_axis(None)
     notes = []
     if absent := np.count_nonzero(places < 0):
         notes.append(f"{absent:,} barcodes are not in the cell table.")
     if unused := len(described.frame) - np.count_nonzero(places >= 0):
         notes.append(f"{unused:,} rows of the cell table are not in the matrix.")
-    return Cells(replace(described, frame=obs), {X: Layer.of(var, matrix)}, tuple(notes))
+    return Cells(described.rows_at(places), {X: Layer.of(var, matrix)}, tuple(notes))
 
 
 def _prefix(matrix: Path) -> str:
