@@ -1,6 +1,8 @@
 """Reading and checking each form of table, against pandas only parsing the same file."""
 
 import argparse
+import multiprocessing
+import resource
 import tempfile
 import time
 from functools import partial
@@ -35,19 +37,23 @@ def patients(rng, count):
     ).set_index("patient_id")
 
 
-def write(frame, path):
+def write(frame, path, sep, decimal, quoted):
     if path.suffix == ".xlsx":
         frame.to_excel(path)
-        return
-    options = csv.WriteOptions(delimiter="\t" if ".tsv" in path.suffixes else ",", quoting_style="none")
-    with pa.output_stream(path) as stream:
-        csv.write_csv(pa.Table.from_pandas(frame.reset_index()), stream, options)
+    elif path.suffix == ".parquet":
+        frame.to_parquet(path)
+    else:
+        options = csv.WriteOptions(delimiter=sep, quoting_style="all_valid" if quoted else "none")
+        csv.write_csv(pa.Table.from_pandas(frame.reset_index()), text := pa.BufferOutputStream(), options)
+        with pa.output_stream(path) as stream:
+            stream.write(text.getvalue().to_pybytes().replace(b".", decimal.encode()))
 
 
-def with_pandas(path):
-    if path.suffix == ".xlsx":
-        return pd.read_excel(path, index_col=0)
-    return pd.read_csv(path, sep="\t" if ".tsv" in path.suffixes else ",", index_col=0)
+def with_pandas(*paths, sep, decimal):
+    read = {".xlsx": partial(pd.read_excel, index_col=0), ".parquet": pd.read_parquet}.get(
+        paths[0].suffix, partial(pd.read_csv, sep=sep, decimal=decimal, index_col=0)
+    )
+    return read(paths[0]) if len(paths) == 1 else pd.concat(map(read, paths), axis=1)
 
 
 def as_expression(*paths, scale="log"):
@@ -71,29 +77,45 @@ def as_follow_up(path):
 
 
 def cases(scale):
-    """Each form's name, its files' suffix, their contents and our reader."""
+    """Each form's name, its files' suffix, their contents, our reader, and the speed-up that we aim at."""
     rng = np.random.default_rng(0)
-    wide, clinical = expression(rng, 20_000, 300 * scale), patients(rng, 300_000 * scale)
-    counts = (2**wide).round().astype(int)
+    logs, clinical = expression(rng, 20_000, 600 * scale), patients(rng, 300_000 * scale)
+    counts, half = (2**logs).round().astype(int), logs.iloc[:, : 300 * scale]
     as_counts = partial(as_expression, scale="counts")
-    yield "log values", ".tsv", [wide], as_expression
-    yield "log values", ".tsv.gz", [wide.iloc[:, : 100 * scale]], as_expression
-    yield "counts", ".csv", [counts], as_counts
-    yield "samples in rows", ".csv", [wide.T.rename_axis("sample")], as_expression
-    yield "a file per sample", ".tsv", [counts[[name]] for name in counts.columns[: 100 * scale]], as_counts
-    yield "log values", ".xlsx", [wide.iloc[:5_000, : 30 * scale]], as_expression
-    yield "patients", ".csv", [clinical], as_follow_up
-    yield "patients", ".csv.gz", [clinical[: 100_000 * scale]], as_follow_up
-    yield "patients", ".xlsx", [clinical[: 10_000 * scale]], as_follow_up
+    yield "log values", ".tsv", [logs], as_expression, 2
+    yield "log values", ".tsv.gz", [logs.iloc[:, : 200 * scale]], as_expression, 2
+    yield "counts", ".csv", [counts], as_counts, 2
+    yield "counts", ".tsv", [counts], as_counts, 2
+    yield "quoted", ".csv", [half], as_expression, 1
+    yield "decimal commas", ".csv", [half], as_expression, 1
+    yield "samples in rows", ".csv", [half.T.rename_axis("sample")], as_expression, 1
+    yield (
+        "a file per sample",
+        ".tsv",
+        [counts[[name]] for name in counts.columns[: 100 * scale]],
+        as_counts,
+        1,
+    )
+    yield "log values", ".xlsx", [logs.iloc[:5_000, : 30 * scale]], as_expression, 1
+    yield "log values", ".parquet", [logs], as_expression, 1
+    yield "patients", ".csv", [clinical], as_follow_up, 2
+    yield "patients", ".csv.gz", [clinical[: 100_000 * scale]], as_follow_up, 2
+    yield "patients", ".xlsx", [clinical[: 10_000 * scale]], as_follow_up, 1
+    yield "patients", ".parquet", [clinical], as_follow_up, 1
 
 
-def cpu_seconds(work, repeats):
-    times = []
+def measure(read, paths, repeats):
+    """In a fresh process: the least wall and CPU seconds, and the MB that the first read adds to the peak."""
+    before, runs = peak_megabytes(), []
     for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+        wall, cpu = time.perf_counter(), time.process_time()
+        read(*paths)
+        runs.append((time.perf_counter() - wall, time.process_time() - cpu, peak_megabytes() - before))
+    return np.min(runs, axis=0)
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def main():
@@ -101,20 +123,24 @@ def main():
     parser.add_argument("--scale", type=int, default=1, help="multiplies the samples and patients")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    print(
-        f"{'input':<28}{'shape':>20}{'unpooled s':>12}{'pandas s':>10}{'speed-up':>10}  (CPU; target: 1.0 or more)"
-    )
-    for name, suffix, frames, read in cases(options.scale):
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["unpooled.readers.clinical", "unpooled.readers.expression"])
+    print(f"{'':<42}{'unpooled':^21}{'pandas':^21}{'speed-up':^21}")
+    print(f"{'input':<28}{'shape':>14}" + "   wall    CPU     MB" * 2 + "   wall    CPU target")
+    for name, suffix, frames, ours, target in cases(options.scale):
+        sep, decimal = (";", ",") if name == "decimal commas" else ("\t" if ".tsv" in suffix else ",", ".")
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{number}{suffix}") for number in range(len(frames))]
             for frame, path in zip(frames, paths, strict=True):
-                write(frame, path)
-            ours = cpu_seconds(partial(read, *paths), options.repeats)
-            theirs = cpu_seconds(
-                lambda paths=paths: pd.concat(map(with_pandas, paths), axis=1), options.repeats
-            )
+                write(frame, path, sep, decimal, quoted=name == "quoted")
+            costs = []
+            for read in (ours, partial(with_pandas, sep=sep, decimal=decimal)):
+                with processes.Pool(1) as pool:
+                    costs.append(pool.apply(measure, (read, paths, options.repeats)))
         shape = f"{len(frames[0]):,} x {sum(frame.shape[1] for frame in frames):,}"
-        print(f"{name + ', ' + suffix:<28}{shape:>20}{ours:>12.2f}{theirs:>10.2f}{theirs / ours:>10.1f}")
+        figures = "".join(f"{wall:7.2f}{cpu:7.2f}{megabytes:7.0f}" for wall, cpu, megabytes in costs)
+        wall, cpu, _ = costs[1] / costs[0]
+        print(f"{name + ', ' + suffix:<28}{shape:>14}{figures}{wall:7.1f}{cpu:7.1f}{target:7}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,29 @@
 
 import math
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
-from pydantic_core import to_jsonable_python
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from unpooled.errors import Refusal, nearest, refuse_all
+
+_EXPECTED = {
+    "tuple": 'a list in square brackets, such as ["a", "b"]',
+    "list": 'a list in square brackets, such as ["a", "b"]',
+    "model": "a table: a line with its name in square brackets, and its keys below",
+    "dict": "a table: a line with its name in square brackets, and its keys below",
+    "string": "text in quotes",
+    "path": "a path in quotes",
+    "float": "a number",
+    "int": "a whole number",
+    "bool": "true or false",
+    "date": "a date, such as 2030-12-31",
+}
+"""In TOML's words, by the first word of pydantic's name for a value of the wrong type."""
+_CORRECT_OR_MOVE = "Correct it, or move it: a key belongs to the last [table] above it."
 
 
 def _beside_document(path: Path, info: ValidationInfo) -> Path:
@@ -46,21 +61,33 @@ class Document(BaseModel):
     @classmethod
     def parse(cls, table: Mapping[str, Any], *, file: Path | None = None, within: str = "") -> Self:
         """Check `table`, which is the one named `within` in `file`, and report all its faults at once."""
+
+        def refusal(place: Iterable[int | str], cause: str, remedy: str) -> Refusal:
+            key = ".".join(str(part) for part in (within, *place) if part != "")
+            return Refusal(f"{key}: {cause}" if key else cause, remedy, file=file)
+
         unknown = cls._unknown_keys(table)
-        faults: list[tuple[tuple[int | str, ...], str]] = [((), sentence) for sentence in unknown.values()]
+        problems = [refusal((), sentence, _CORRECT_OR_MOVE) for sentence in unknown.values()]
         rest = {key: table[key] for key in table if key not in unknown} if unknown else table
         try:
             parsed = cls.model_validate(rest, context={"folder": file.parent if file else Path()})
         except ValidationError as error:
-            faults += [(fault["loc"], fault["msg"]) for fault in error.errors()]
-        problems = []
-        for place, message in faults:
-            key = ".".join(str(part) for part in (within, *place) if part != "")
-            cause = message.removeprefix("Value error, ").replace("Field required", "This is required")
-            cause += "" if cause.endswith((".", "?")) else "."
-            problems.append(Refusal(f"{key}: {cause}" if key else cause, "Correct the file.", file=file))
+            problems += [refusal(fault["loc"], *_explained(fault)) for fault in error.errors()]
         refuse_all(problems)
         return parsed
+
+
+def _explained(fault: ErrorDetails) -> tuple[str, str]:
+    """The cause and the remedy."""
+    kind, _, how = fault["type"].partition("_")
+    if kind == "missing":
+        return "This is required.", "Add it."
+    if fault["loc"] == ("format",):
+        return "This release does not know that format.", "Install the release that the file was made with."
+    if kind in _EXPECTED and how.endswith(("type", "parsing")):
+        return f"This should be {_EXPECTED[kind]}.", "Correct the file."
+    cause = fault["msg"].removeprefix("Value error, ")
+    return cause if cause.endswith((".", "?")) else f"{cause}.", "Correct the file."
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -71,7 +98,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise Refusal("This is not UTF-8 text.", "Save it as UTF-8.", file=path) from None
     except tomllib.TOMLDecodeError as error:
-        remedy = "Put text in straight quotes, and Windows paths in single quotes."
+        remedy = (
+            "Check that it is the right file. Put text in straight quotes and Windows paths in single ones, "
+        )
+        remedy += "write true and false in lower case, and give each key once."
         raise Refusal(f"This is not valid TOML: {error}.", remedy, file=path) from None
 
 

@@ -143,3 +143,15 @@ def test_an_unrecognised_file_gives_blanks_and_none_of_its_names():
     assert [line.split()[0] for line in to_fill_in(text)] == ["donor", "cell_type", "cell_types"]
     with pytest.raises(Refusal, match="Did you mean 'survival'"):
         unpooled.init("survivl", frame)
+
+
+def test_a_sheet_is_chosen_and_a_gap_in_the_draft_is_named(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "site.xlsx") as book:
+        for sheet, time in (("OS", "os_days"), ("PFS", "pfs_days")):
+            pd.DataFrame({time: TIMES, "ended": 1}).to_excel(book, sheet_name=sheet, index=False)
+    with pytest.raises(Refusal, match="--sheet"):
+        unpooled.init("survival", path)
+    study = tomllib.loads(unpooled.init("survival", path, sheet="PFS"))
+    assert study["survival"]["time"] == "pfs_days"
+    with pytest.raises(Refusal, match="still says FILL IN for `event`, `event_values`"):
+        Study.load(study)

@@ -336,6 +336,27 @@ def test_a_misspelt_column_in_the_mapping_is_not_ignored():
     assert follow_up.notes == ("The mapping's [columns] has 'grade', which the study does not use.",)
 
 
+@pytest.mark.parametrize("last_table", ["[columns]", "[labels.status]"])
+def test_a_unit_at_the_end_of_the_mapping_file_is_not_ignored(file, last_table):
+    mapping = file(f'{last_table}\nunit = "weeks"\n', "site.toml")
+    with pytest.raises(Refusal, match=r"has 'unit'.*Move that line above"):
+        read_follow_up([FRAME], **STUDY, mapping=SiteMapping.load(mapping))
+
+
+def test_faults_are_told_in_the_user_s_words():
+    with pytest.raises(Refusal, match=r"'Placebo' \(mapped to 'none'\) in 2 rows"):
+        read(FRAME, mapping={"labels": {"arm": {"Placebo": "none"}}})
+    with pytest.raises(Refusal, match=r"labels\.tot: This should be a table"):
+        read(FRAME, mapping={"labels": {"tot": "dead"}})
+    with pytest.raises(Refusal, match="must list them in `levels`"):
+        read(FRAME.assign(stage="II"), covariates={"stage": None})
+
+
+def test_a_name_matches_as_r_or_a_person_punctuates_it():
+    for name in ("Follow-up (days)", "Follow.up..days."):
+        assert_clean(read(FRAME.rename(columns={"time": name}), time="follow_up_days"))
+
+
 def test_columns_as_pandas_computes_them():
     computed = FRAME.assign(time=pd.to_timedelta(FRAME["time"], "D"), status=FRAME["status"] == 2)
     assert_clean(read(computed, event_values=[1], censored_values=[0]))

@@ -11,6 +11,7 @@ from unpooled.limits import Limit
 from unpooled.readers.expression import matrices, read_expression
 from unpooled.readers.gene_sets import read_gene_sets
 from unpooled.readers.mapping import SiteMapping
+from unpooled.readers.source import sources_of
 from unpooled.readers.tables import body
 
 GENES = [f"G{number}" for number in range(24)]
@@ -126,6 +127,15 @@ ONE_SAMPLE = {
 @pytest.mark.parametrize("name", ONE_SAMPLE)
 def test_a_quantifier_s_files_are_one_sample_each(file, name):
     assert_holds(read(*(file(ONE_SAMPLE[name](COUNTS[each]), name.format(each)) for each in SAMPLES)), COUNTS)
+
+
+def test_a_pattern_stands_for_its_files_unless_a_file_has_that_name(file, tmp_path):
+    for sample in SAMPLES:
+        file(tsv(COUNTS[sample], header=False), f"{sample}.counts")
+    assert_holds(read(*sources_of(tmp_path / "*.counts")), COUNTS)
+    assert sources_of(odd := file("", "*.counts")) == [odd]
+    assert sources_of(lost := tmp_path / "[7].counts") == [lost]
+    assert sources_of(lost := tmp_path / "*.tsv") == [lost]
 
 
 def test_a_gene_is_not_taken_for_a_missing_header(file, tmp_path):
@@ -261,6 +271,7 @@ def test_a_sample_table_is_joined_by_name(file):
     for sources, mapping in (([COUNTS, about], {}), ([about, COUNTS], {}), ([COUNTS], {"samples": about})):
         table = read(*sources, person="patient", columns=["age"], mapping=mapping).table
         assert table.fillna("").to_numpy().tolist() == [["p1", ""], ["p1", "60"], ["p2", "70"]]
+    assert "'age' is missing for 1 of 3 samples." in read(COUNTS, about, columns=["age"]).notes
     from_r = COUNTS.set_axis(["X007", "X7", "TCGA.A1"], axis=1)
     assert read(from_r, about, person="patient").table["person"].tolist() == ["p1", "p1", "p2"]
 
@@ -279,6 +290,8 @@ def test_a_faulty_sample_table_is_refused(file):
         read(COUNTS, columns=["age"])
     with pytest.raises(Refusal, match="'7' has several rows"):
         read(COUNTS, file(ABOUT + "7,p9,tumour,5\n", "samples.csv"), columns=["age"])
+    with pytest.raises(Refusal, match="a column must name them, as in '007'"):
+        read(COUNTS, file("sample,arm\nx,a\n", "samples.csv"), columns=["arm"])
     with pytest.raises(Refusal, match="No column names the samples"):
         read(COUNTS, columns=["age"], mapping={"samples": file("sample,age\nx,1\n", "samples.csv")})
 

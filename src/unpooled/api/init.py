@@ -3,7 +3,9 @@
 from unpooled import analyses
 from unpooled.analyses.drafting import FILL_IN, LEAST_PEOPLE, toml
 from unpooled.errors import Refusal, nearest
+from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, sources_of
+from unpooled.readers.tables import read_table
 
 _HEADING = f"""\
 # A draft from one site's file. Check each line marked CONFIRM, and complete each marked {FILL_IN}.
@@ -12,8 +14,11 @@ _HEADING = f"""\
 """
 
 
-def init(analysis: str, file: Source, *, name: str | None = None) -> str:
-    """The text of a commented study for `analysis`, with columns and labels guessed from `file`."""
+def init(analysis: str, file: Source, *, name: str | None = None, sheet: str | None = None) -> str:
+    """The text of a commented study for `analysis`, with columns and labels guessed from `file`.
+
+    `sheet` chooses among a workbook's sheets.
+    """
     if analysis not in analyses.NAMES:
         raise Refusal(f"There is no analysis {analysis!r}.", nearest(analysis, analyses.NAMES))
     draft = analyses.named(analysis).draft
@@ -21,6 +26,8 @@ def init(analysis: str, file: Source, *, name: str | None = None) -> str:
         raise Refusal(
             f"A study of {analysis} cannot be drafted.", "Start from the one that `unpooled demo` leaves."
         )
-    (source,) = sources_of(file)
+    source = sources_of(file)[0]
+    if sheet is not None:
+        source = read_table(source, SiteMapping(sheet=sheet)).frame
     # Not the file's name, which may be a patient's.
     return f"{_HEADING}name = {toml(name or analysis)}\n\n{draft(source)}"

@@ -7,7 +7,12 @@ from typer import Argument, Option
 
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study's TOML file.")]
 ResultFolder = Annotated[Path, Argument(metavar="RESULT_DIR", help="The folder of a finished result.")]
-DataFiles = Annotated[list[Path], Option("--data", metavar="FILE", help="A data file. Repeat for several.")]
+DataFiles = Annotated[
+    list[Path],
+    Option(
+        "--data", metavar="FILE", help="A data file. Repeat for several, or quote a pattern: 'counts/*.txt'."
+    ),
+]
 MappingFile = Annotated[
     Path | None,
     Option("--mapping", metavar="FILE", help="A TOML file that maps the data's names to the study's."),

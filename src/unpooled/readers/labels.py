@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 WHOLE_NUMBER = re.compile(r"^(-?(?:0|[1-9][0-9]*))[.,]0{1,2}$")
 """`2.0` is how a spreadsheet spells `2`. `007` is not a spelling of `7`, and `2.000` may be two thousand."""
+_PUNCTUATION = re.compile(r"[._()]|(?<=[a-z])-(?=[a-z])")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d*)[.,]\d+")
 
 MISSING = frozenset(
@@ -36,7 +37,7 @@ def fold(text: str) -> str:
 
 def fold_name(name: object) -> str:
     """`fold` for column names, which R, SAS and people punctuate differently: `ph.ecog`, `PH_ECOG`."""
-    return fold(label(name)).replace(".", "").replace("_", "")
+    return _PUNCTUATION.sub("", fold(label(name)))
 
 
 def _scalar_label(value: object) -> object:

@@ -20,6 +20,20 @@ OneOrMore = Annotated[
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
 ]
 
+_SETTINGS = (
+    "identifier",
+    "sheet",
+    "decimal",
+    "unit",
+    "date_order",
+    "scores",
+    "layer",
+    "gene_column",
+    "samples",
+)
+_MOVE_UP = "Move that line above the first [table]"
+"""TOML gives a line at the end of a file to the last table, where a `unit` would be ignored."""
+
 
 class SiteMapping(Document):
     """Every key is optional: `SiteMapping()` says that the file already follows the study."""
@@ -64,13 +78,24 @@ class SiteMapping(Document):
         for table, right in keys.items():
             for key in (key for key in getattr(self, table) if key not in right):
                 stray = f"The mapping's [{table}] has {key!r}, which the study does not use."
-                if close := get_close_matches(key.casefold(), known, n=1, cutoff=0.75):
+                if key in _SETTINGS:
+                    problems.append(Refusal(stray, f"{_MOVE_UP}."))
+                elif close := get_close_matches(key.casefold(), known, n=1, cutoff=0.75):
                     problems.append(
                         Refusal(f"{stray} Did you mean {known[close[0]]!r}?", "Correct or remove it.")
                     )
                 notes.append(stray)
         refuse_all(problems)
         return notes
+
+    @model_validator(mode="after")
+    def _no_setting_among_labels(self) -> "SiteMapping":
+        for column, translations in self.labels.items():
+            if key := next((key for key in translations if key in _SETTINGS), None):
+                raise ValueError(
+                    f"[labels.{column}] has {key!r}. {_MOVE_UP} or, if it is a label, write {key.upper()}"
+                )
+        return self
 
     @model_validator(mode="after")
     def _dates_are_complete(self) -> "SiteMapping":

@@ -52,6 +52,16 @@ def leave_out(ids: Iterable[object] = (), reason: str = "", count: int | Sequenc
     return table.assign(reason=reason, count=count).astype({"reason": object, "count": np.int64})
 
 
+def missing_in(table: pd.DataFrame, columns: Iterable[str], who: str) -> list[str]:
+    """For `Records.notes`: how many lack a value in each of these columns."""
+    counts = {name: int(table[name].isna().sum()) for name in columns}
+    return [
+        f"{name!r} is missing for {count:,} of {len(table):,} {who}."
+        for name, count in counts.items()
+        if count
+    ]
+
+
 def empty_table(columns: Iterable[str] = ()) -> pd.DataFrame:
     """`Records.table` of a party without data."""
     names = list(dict.fromkeys(["person", *columns]))

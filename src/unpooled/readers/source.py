@@ -1,6 +1,8 @@
 """What a reader accepts: a path, or data that is already in memory."""
 
+import os
 from collections.abc import Sequence
+from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
@@ -16,9 +18,13 @@ Data: TypeAlias = Source | Sequence[Source]
 
 
 def sources_of(data: Data) -> list[Source]:
-    """A flat list, in which a path no longer starts with `~`."""
+    """A flat list. Paths are expanded as a shell would, since an option such as `--data` takes only one."""
+    if isinstance(data, Path | str):
+        path = Path(os.path.expanduser(data))  # noqa: PTH111 (pathlib's fails on Excel's `~$book.xlsx`)
+        matches = sorted(glob(str(path))) if "*" in str(path) and not path.exists() else []  # noqa: PTH207
+        return [*map(Path, matches)] or [path]
     if not isinstance(data, list | tuple):
-        return [Path(data).expanduser() if isinstance(data, Path | str) else data]
+        return [data]
     sources = [one for each in data for one in sources_of(each)]
     if not sources:
         raise Refusal("No data was given.", "Name a file, or pass a DataFrame or AnnData.")

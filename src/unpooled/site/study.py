@@ -14,6 +14,7 @@ from pydantic import Field
 
 from unpooled import analyses
 from unpooled.analyses.base import Analysis, Settings
+from unpooled.analyses.drafting import FILL_IN
 from unpooled.documents import Document, plain, read_toml
 from unpooled.errors import Refusal, nearest, noting, refuse_all
 from unpooled.leakage import disclosures as gate
@@ -74,6 +75,7 @@ class Study:
                 {key: value for key, value in document.items() if key not in found}, file=file
             )
         with noting(problems):
+            _refuse_gaps(document[analysis.name], file)
             settings = analysis.settings.parse(document[analysis.name], file=file, within=analysis.name)
         refuse_all(problems)
         study = cls(terms, analysis, settings, file)
@@ -149,6 +151,13 @@ class Study:
 
     def _lacking(self, what: str, addition: str) -> Refusal:
         return Refusal(f"The study {what}.", f"The lead must add {addition}.", file=self.file)
+
+
+def _refuse_gaps(table: object, file: Path | None) -> None:
+    """A draft's placeholder would otherwise be sought in the data, as a column or a label."""
+    settings = table.items() if isinstance(table, Mapping) else ()
+    if gaps := [f"`{key}`" for key, value in settings if FILL_IN in str(value)]:
+        raise Refusal(f"The draft still says {FILL_IN} for {', '.join(gaps)}.", "Complete it.", file=file)
 
 
 StudyLike = Study | Path | str | Mapping[str, Any]

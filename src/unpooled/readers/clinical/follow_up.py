@@ -21,7 +21,7 @@ from unpooled.readers.clinical.patients import (
 from unpooled.readers.clinical.scores import holder_of, scores_of
 from unpooled.readers.labels import label
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.records import Records, empty_table, leave_out
+from unpooled.readers.records import Records, empty_table, leave_out, missing_in
 from unpooled.readers.source import Source, describe
 from unpooled.readers.tables import Table, read_table
 
@@ -152,9 +152,7 @@ def _read_one(source: Source, wanted: _Wanted, mapping: SiteMapping, row_prefix:
         left_out = pd.concat([leave_out([""], "rows outside the mapping's filter", filtered), left_out])
     if mapping.unit and mapping.unit != wanted.unit:
         notes.append(f"Times were converted from {mapping.unit} to {wanted.unit}.")
-    for name in wanted.covariates:
-        if missing := int(patients[name].isna().sum()):
-            notes.append(f"{name!r} is missing for {missing:,} of {len(patients):,} patients.")
+    notes += missing_in(patients, wanted.covariates, "patients")
     return FollowUp(patients, left_out, tuple(notes))
 
 
@@ -195,9 +193,14 @@ def _times(table: Table, column: str, dates: Sequence[str], unit: str) -> Floats
 
 def _values(table: Table, name: str, declared: Sequence[object] | None) -> np.ndarray:
     """Numbers if `declared` is None; else labels, which are free if it is empty."""
-    if declared is None:
+    if declared is not None:
+        return table.labels(name, declared or None).to_numpy(dtype=object)
+    table.find(name)
+    try:
         return table.numbers(name)
-    return table.labels(name, declared or None).to_numpy(dtype=object)
+    except Refusal as refusal:
+        remedy = f"{refusal.remedy} If the column holds labels, the study must list them in `levels`."
+        raise Refusal(refusal.cause, remedy, file=refusal.file) from None
 
 
 def _refuse_entry_after_exit(table: Table, entry: Floats, time: Floats) -> None:

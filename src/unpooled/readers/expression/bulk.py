@@ -16,7 +16,7 @@ from unpooled.readers.expression.samples import aligned, describe_samples, rows_
 from unpooled.readers.expression.scale import check_scale
 from unpooled.readers.genes import ROW_NAMES, GeneAxis, identify_genes
 from unpooled.readers.mapping import SiteMapping
-from unpooled.readers.records import Records, empty_table, leave_out
+from unpooled.readers.records import Records, empty_table, leave_out, missing_in
 from unpooled.readers.source import Source
 from unpooled.readers.tables import Table, read_table
 
@@ -77,7 +77,7 @@ def read_expression(
     refuse_all(problems)
     parts = [_with_samples(part, *about) for part, about in zip(parts, described, strict=True)]
     joined = _join(parts, matrices[0][0].file)
-    return replace(joined, notes=(*joined.notes, *strays))
+    return replace(joined, notes=(*joined.notes, *missing_in(joined.table, columns, "samples"), *strays))
 
 
 def _read_matrices(
@@ -130,8 +130,11 @@ def _sample_tables(
         except Refusal:
             table = None
         with noting(problems):
-            if table is None or (rows_of(samples, table) < 0).all():
+            if table is None:
                 raise refusal
+            if (rows_of(samples, table) < 0).all():
+                remedy = f"{refusal.remedy} If it is a table of samples, a column must name them, as in {samples[0]!r}."
+                raise Refusal(refusal.cause, remedy, file=refusal.file) if asked else refusal
             tables.append(table)
     return tables
 

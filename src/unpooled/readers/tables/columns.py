@@ -35,7 +35,7 @@ class Table:
         return bool(self._matches(name))
 
     def find(self, name: str) -> str:
-        """The site's name of the column, whatever its letter case, spaces, dots and underscores."""
+        """The site's name of the column, whatever its letter case, spaces and punctuation."""
         matches = self._matches(name)
         if len(matches) == 1:
             return matches[0]
@@ -43,7 +43,7 @@ class Table:
             cause = f"Several columns could be {name!r}: {', '.join(map(repr, matches))}."
             raise Refusal(cause, "Give each column a name of its own.", file=self.file)
         wanted = self.mapping.columns.get(name, name)
-        remedy = f'Name it in the mapping file: [columns] "{name}" = "...".'
+        remedy = f'Name it in the mapping file: [columns] "{name}" = "(this site\'s name for it)".'
         if "n_cells" in self.frame:
             remedy += f" If `unpooled pseudobulk` made this file, make it again with --keep {wanted}."
         cause = f"There is no column {wanted!r}. {nearest(wanted, self.frame.columns)}"
@@ -98,33 +98,30 @@ class Table:
         """
         codes, spellings = self._spellings(name)
         translations = self.mapping.labels.get(name) or self.mapping.labels.get(
-            self.mapping.columns.get(name, ""), {}
+            self.mapping.columns.get(name, "")
         )
         known = None if declared is None else list(dict.fromkeys(map(label, declared)))
-        renames, choices = _Spellings(translations), _Spellings.of(known or ())
-        read: list[str | None] = []
-        for spelt in spellings:
-            renamed = renames.find(spelt)
-            text = spelt[0] if renamed is None else renamed
-            if (choice := choices.find(spelt if renamed is None else [renamed])) is not None:
-                read.append(choice)
-            else:
-                read.append(None if not text or (renamed is None and fold(text) in MISSING) else text)
-        categories = sorted({text for text in read if text is not None}) if known is None else known
-        recoded = pd.Index(categories, dtype=object).get_indexer(pd.Index(read, dtype=object))
-        if unlisted := [code for code, text in enumerate(read) if text is not None and recoded[code] < 0]:
-            raise self._unlisted(name, {read[code] or "": codes == code for code in unlisted[:5]}, categories)
+        renames, choices = _Spellings(translations or {}), _Spellings({text: text for text in known or ()})
+        read = [_in_study_spelling(spelt, renames, choices) for spelt in spellings]
+        categories = pd.Index(sorted(set(filter(None, read))) if known is None else known, dtype=object)
+        recoded = categories.get_indexer(pd.Index(read, dtype=object))
+        if unlisted := [code for code, text in enumerate(read) if text and recoded[code] < 0]:
+            found = [(spellings[code][0], read[code], codes == code) for code in unlisted[:5]]
+            raise self._unlisted(name, found, categories)
         narrow = recoded.astype(np.min_scalar_type(-1 - len(categories)))
-        labels = pd.Categorical.from_codes(narrow[codes], pd.Index(categories, dtype=object))
-        return pd.Series(labels, index=self.frame.index, name=name)
+        return pd.Series(pd.Categorical.from_codes(narrow[codes], categories), self.frame.index, name=name)
 
-    def _unlisted(self, name: str, rows: Mapping[str, Mask], known: Sequence[str]) -> Refusal:
-        found = "; ".join(f"{text!r} {self.where(mask)}" for text, mask in rows.items())
+    def _unlisted(self, name: str, found: Sequence[tuple[str, str | None, Mask]], known: pd.Index) -> Refusal:
+        """`found` has each label as the file spells it, as it was read, and its rows."""
+        places = "; ".join(
+            f"{spelt!r}{'' if read == spelt else f' (mapped to {read!r})'} {self.where(rows)}"
+            for spelt, read, rows in found
+        )
         return Refusal(
-            f"Column {self.find(name)!r} has labels that the study does not list: {found}. "
+            f"Column {self.find(name)!r} has labels that the study does not list: {places}. "
             f"The study lists {', '.join(map(repr, known))}.",
             f'Correct them, or translate each in the mapping file: [labels."{name}"] '
-            f'{json.dumps(next(iter(rows)), ensure_ascii=False)} = "..." ("" for missing).',
+            f'{json.dumps(found[0][0], ensure_ascii=False)} = "..." ("" for missing).',
             file=self.file,
         )
 
@@ -200,10 +197,6 @@ class _Spellings:
         for key, value in exact.items():
             self._folded.setdefault(fold(key), set()).add(value)
 
-    @classmethod
-    def of(cls, labels: Iterable[str]) -> Self:
-        return cls({text: text for text in labels})
-
     def find(self, spellings: Iterable[str]) -> str | None:
         for text in spellings if self._exact else ():
             if text in self._exact:
@@ -211,3 +204,13 @@ class _Spellings:
             if len(values := self._folded.get(fold(text), set())) == 1:
                 return next(iter(values))
         return None
+
+
+def _in_study_spelling(spellings: Sequence[str], renames: _Spellings, choices: _Spellings) -> str | None:
+    """The mapping speaks first, and then the study's list. Only what neither knows may be a word for missing."""
+    if (renamed := renames.find(spellings)) is not None:
+        choice = choices.find([renamed])
+        return (renamed or None) if choice is None else choice
+    if (choice := choices.find(spellings)) is not None:
+        return choice
+    return None if fold(spellings[0]) in MISSING else spellings[0]

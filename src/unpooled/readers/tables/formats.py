@@ -23,7 +23,7 @@ from unpooled.readers.tables.workbooks import read_workbook
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".sav": "sav", ".zsav": "sav", ".dta": "dta"}
 _ARROW_TEXT = {kind: pd.ArrowDtype(kind) for kind in (pa.string(), pa.large_string())}
-_NOT_TABLES = (".h5ad", ".h5", ".zarr", ".rds", ".rdata", ".rda", ".zip", ".pdf", ".docx", ".pkl")
+_NOT_TABLES = (".h5ad", ".h5", ".zarr", ".rds", ".rdata", ".rda", ".zip", ".xz", ".pdf", ".docx", ".pkl")
 
 
 def read_table(
@@ -45,11 +45,15 @@ def read_table(
         frame = _from_frame(source)
     elif not isinstance(source, Path | str):
         if not hasattr(source, "obs"):
-            raise Refusal("This is not a table.", "Pass a path, a DataFrame or an AnnData.", file=file)
+            raise Refusal(
+                "This is not a table.", "Pass a path, a DataFrame, an AnnData, or a list of them.", file=file
+            )
         frame = _from_frame(source.obs)
     elif not (path := Path(source)).is_file():
-        cause = "This is a folder." if path.is_dir() else "There is no such file."
-        raise Refusal(cause, "Check the path.", file=file)
+        if path.is_dir():
+            remedy = f"Name its files, or give a pattern in quotes, such as '{path / '*.tsv'}'."
+            raise Refusal("This is a folder.", remedy, file=file)
+        raise Refusal("There is no such file.", "Check the path.", file=file)
     elif (suffix := path.suffix.lower()) in _NOT_TABLES:
         raise Refusal(f"A {suffix} file is not a table.", "Export the table as CSV.", file=file)
     elif suffix in _WORKBOOKS:

@@ -41,7 +41,9 @@ def _holder(sheets: list[CalamineSheet], expected: Collection[str], path: Path) 
     best = [sheet for sheet, merit in zip(sheets, merits, strict=True) if merit == max(merits)]
     if len(best) > 1:
         cause = f"Several sheets could hold the data: {', '.join(repr(sheet.name) for sheet in best)}."
-        raise Refusal(cause, 'Name one in the mapping file: sheet = "...".', file=path)
+        raise Refusal(
+            cause, 'Name one in the mapping file: sheet = "...". For `init`, use --sheet.', file=path
+        )
     return best[0]
 
 
