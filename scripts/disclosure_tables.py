@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from unpooled import analyses, leakage
+from unpooled.secure import trust
 from unpooled.secure.disclosure import Disclosure, Point
 
 PAGE = Path(__file__).parents[1] / "docs" / "officer.md"
@@ -57,10 +58,11 @@ def page():
         tables.append(f"### {heading}\n\n{markdown(['Step', 'What is opened', 'To whom', 'How'], rows)}")
     parts = {
         "points": markdown(["Point", "Risk"], [(point.value, point.risk) for point in Point]),
+        "incidentals": "".join(f"- {sentence}\n" for sentence in trust.incidentals(None, HOW)),
         "disclosures": "\n".join(tables),
     }
     return re.sub(
-        r"<!-- (points|disclosures) -->.*?<!-- end -->",
+        r"<!-- (points|incidentals|disclosures) -->.*?<!-- end -->",
         lambda found: f"<!-- {found[1]} -->\n\n{parts[found[1]]}\n<!-- end -->",
         PAGE.read_text(encoding="utf-8"),
         flags=re.DOTALL,

@@ -9,6 +9,7 @@ from parties import Views, run, site_names
 from unpooled.analyses import eligibility
 from unpooled.analyses.dominance import leaves_few, outside
 from unpooled.analyses.eligibility import RareGenes, Seen
+from unpooled.errors import SharedRefusal
 from unpooled.secure.disclosure import Point
 
 SITES = site_names(3)
@@ -46,6 +47,11 @@ def test_the_point_is_not_raised_where_it_adds_nothing():
     assert eligible_among(np.array([[9, 9], [3, 0], [0, 0]]), allowed=()).rare == RareGenes()
     of_two = eligible_among(np.array([[9], [1]]), allowed=[Point.TWO_SITES])
     assert of_two.genes.all() and of_two.rare == RareGenes()
+
+
+def test_a_run_in_which_every_gene_is_rare_names_the_point():
+    with pytest.raises(SharedRefusal, match="Every gene is rare"):
+        eligible_among(np.array([[9], [1], [1]]), allowed=())
 
 
 def test_the_test_does_not_show_which_genes_a_site_of_one_person_has():

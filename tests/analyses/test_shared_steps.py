@@ -43,12 +43,12 @@ def test_moments_are_pooled_for_the_lead_alone_and_a_constant_has_none():
 
     async def program(consortium):
         return await moments.pooled_moments(
-            consortium, moments.GENE_TOTALS, [held.get(consortium.me, values[:0])], 30
+            consortium, moments.GENE_TOTALS, moments.power_sums(held.get(consortium.me, values[:0])), 30
         )
 
     found = run(program, held, [moments.GENE_TOTALS])
-    np.testing.assert_allclose(found["lead"].mean[0], values.mean(axis=0))
-    np.testing.assert_allclose(found["lead"].squares[0], [*30 * values.var(axis=0)[:2], 0])
+    np.testing.assert_allclose(found["lead"].mean, values.mean(axis=0))
+    np.testing.assert_allclose(found["lead"].squares, [*30 * values.var(axis=0)[:2], 0])
     assert not found["first"].mean.any()
 
 

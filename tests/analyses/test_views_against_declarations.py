@@ -44,7 +44,6 @@ def may_read(roles, disclosure, phase, sender):
         ("decide", "decision"): (*readers, sender),
         ("svd", "values"): readers,
         ("svd", "vectors"): readers,
-        ("svd", "stacked"): readers,  # whether donors outnumber genes, which every party knows
         ("svd", "size"): [roles.solver],
         ("svd", "spectrum"): [roles.solver],
         ("svd", "layout"): roles.seats,

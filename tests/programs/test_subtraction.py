@@ -78,7 +78,7 @@ def test_a_rehearsal_equals_the_pooled_result_and_says_what_hangs_on_the_point()
     )
     np.testing.assert_allclose(result.loadings["P1"], pooled.loadings["P1"], atol=1e-4)
     assert result.run.points == ["rare-genes"]
-    assert "1 of the" in repr(result) and "min_other_donors = 5" in " ".join(repr(result).split())
+    assert "cell type: 1." in repr(result) and "min_other_donors = 5" in " ".join(repr(result).split())
     assert "rare-genes" not in repr(pooled)
 
 

@@ -13,12 +13,16 @@ import numpy as np
 from unpooled.analyses.moments import known_sum
 from unpooled.analyses.people import MOST_SAMPLES
 from unpooled.arrays import Integers, Mask
+from unpooled.errors import SharedRefusal
 from unpooled.secure.consortium import Consortium
 from unpooled.secure.disclosure import Disclosure, Point, Readers
 
 GENE_COUNTS = Disclosure("gene-counts", "In how many people each gene was seen.", "sum", Readers.LEAD)
 GENE_SITES = Disclosure(
-    "gene-sites", "How many sites have seen each gene in `min_donors` people or more.", "sum", Readers.LEAD
+    "gene-sites",
+    "How many sites have seen each gene in `min_donors` people or more; and in `min_other_donors`, if that is more.",
+    "sum",
+    Readers.LEAD,
 )
 DOUBTFUL_GENES = Disclosure(
     "doubtful-genes",
@@ -90,23 +94,17 @@ class RareGenes:
         consortium.require(Point.RARE_GENES)
         return cls(count)
 
-    @property
-    def remedy(self) -> str:
-        """To append to a refusal for want of genes."""
-        point = Point.RARE_GENES.value
-        return f" {self.count:,} were left out because not every site gave --allow {point}." * self.left_out
-
     def cautions(self, preview: str, unit: str = "genes") -> list[str]:
         """For the report. `preview` is the setting with which a rehearsal leaves them out."""
-        found = f"So few people express {self.count:,} of the {unit} that a site could work out their values."
+        found = f"Rare {unit}: {self.count:,}. So few people express them that a site could work out their values."
         point = f"`{Point.RARE_GENES.value}`"
         if self.left_out:
             return [
-                f"{found} These were left out, because not every site allowed {point}. The result therefore "
+                f"{found} They were left out, because not every site allowed {point}. The result therefore "
                 "differs from the pooled one."
             ]
         return [
-            f"{found} These were not left out, which takes every site's approval of {point}. To see the result "
+            f"{found} They were kept, which needs every site to allow {point}. To see the result "
             f"without them, rehearse with {preview}."
         ] * bool(self.count)
 
@@ -124,27 +122,34 @@ async def eligible_genes(
     usable, rare = seen.enough, RareGenes()
     if len(consortium.roles.sites) > 1:
         if min_other_donors:
-            usable = usable & ~await _few_outside(consortium, seen, usable, min_other_donors)
+            usable = usable & ~await _few_outside(consortium, seen, usable, min_other_donors, min_donors)
         # Two sites have both allowed that each learns the other's part.
         if min_other_donors < min_donors and Point.TWO_SITES not in consortium.points:
-            few = await _few_outside(consortium, seen, usable, min_donors)
+            few = await _few_outside(consortium, seen, usable, min_donors, min_donors)
             count = await consortium.decide(RARE_COUNT, lambda: int(few.sum()), int)
             rare = await RareGenes.settle(consortium, count or 0)
             usable = usable & ~few if rare.left_out else usable
     told = await consortium.decide(ELIGIBLE_GENES, lambda: usable, np.ndarray)
+    if rare.left_out and told is not None and not told.any():
+        raise SharedRefusal(
+            f"Every gene is rare: fewer than {min_donors} of the people who express it are outside one site.",
+            f"Add sites. Otherwise every site must approve with --allow {Point.RARE_GENES.value}.",
+        )
     return Eligibility(np.zeros_like(usable) if told is None else told, rare)
 
 
-async def _few_outside(consortium: Consortium, seen: Seen, among: Mask, least: int) -> Mask:
+async def _few_outside(consortium: Consortium, seen: Seen, among: Mask, least: int, min_donors: int) -> Mask:
     """For the lead: the genes `among` these that may have some, but under `least`, people outside one site.
 
     Adding up counts capped at `least` would take one step. But large sites would all give the cap, and the total
     would show which genes the one or two people of a tiny site express. Here a tiny site only ever adds zeros.
     """
+    enough = max(least, min_donors)
+    has_enough = seen.own >= enough
     # With two sites that have enough, each hides the other's people.
-    with_enough = await known_sum(consortium, GENE_SITES, seen.own >= least, bound=1)
-    # With none, the largest has at most `least` - 1, and is taken to have that many.
-    scattered = (with_enough == 0) & (seen.pooled > 0) & (seen.pooled - (least - 1) < least)
+    with_enough = await known_sum(consortium, GENE_SITES, has_enough, bound=1)
+    # With none, the largest is taken to have just one too few.
+    scattered = (with_enough == 0) & (seen.pooled > 0) & (seen.pooled - (enough - 1) < least)
 
     # With one, that site is told the total, and says whether it leaves few.
     def doubtful() -> Integers:
@@ -152,6 +157,6 @@ async def _few_outside(consortium: Consortium, seen: Seen, among: Mask, least: i
 
     told = await consortium.decide(DOUBTFUL_GENES, doubtful, np.ndarray)
     outside = np.zeros_like(seen.own) if told is None else told - seen.own
-    leaves_few = (seen.own >= least) & (outside > 0) & (outside < least)
+    leaves_few = has_enough & (outside > 0) & (outside < least)
     dominated = await known_sum(consortium, GENES_OUTSIDE, leaves_few, bound=1)
     return among & (scattered | (dominated > 0)).any(axis=0)

@@ -1,8 +1,7 @@
 """Pooled means and variances of genes, from the sites' sums and sums of squares."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,11 +26,19 @@ PRECISION = 1e-15
 
 @dataclass(frozen=True)
 class Moments:
-    """Arrays (blocks, genes), where a block is a cell type or all there is. Zero for a party that may not read."""
+    """Arrays (..., genes). Zero for a party that may not read."""
 
     mean: Floats
     squares: Floats
     """The sum of squared deviations; exactly zero for a constant gene."""
+
+    @classmethod
+    def of(cls, sums: Floats, samples: ArrayLike) -> Self:
+        """From the `power_sums` of so many `samples`, whose shape broadcasts against the means."""
+        total, squares = sums
+        mean = total / np.maximum(samples, 1)
+        centred = squares - total * mean
+        return cls(mean, np.where(centred > 1e-11 * (squares + 1), centred, 0.0))  # less is only rounding
 
 
 async def known_sum(
@@ -43,21 +50,12 @@ async def known_sum(
 
 
 async def pooled_moments(
-    consortium: Consortium, disclosure: Disclosure, blocks: Iterable[Floats], samples: ArrayLike
+    consortium: Consortium, disclosure: Disclosure, sums: Floats, samples: ArrayLike
 ) -> Moments:
-    """`blocks` are (own samples, genes), zero where a gene is not eligible; `samples` are their pooled counts."""
-    own = np.stack([power_sums(block) for block in blocks], axis=1)
-    total, total_squares = await known_sum(consortium, disclosure, own)
-    mean = total / np.maximum(np.reshape(samples, (len(total), -1)), 1)
-    return Moments(mean, centred_squares(total_squares, total * mean))
+    """From this site's `power_sums` (2, ..., genes), and the pooled numbers of `samples` behind them."""
+    return Moments.of(await known_sum(consortium, disclosure, sums), samples)
 
 
 def power_sums(values: Floats) -> Floats:
-    """(samples, genes) to (2, genes): the sum and the sum of squares."""
-    return np.stack([values.sum(axis=0), np.einsum("ij,ij->j", values, values)])
-
-
-def centred_squares(squares: Floats, of_mean: Floats) -> Floats:
-    """The difference, or zero where that is only rounding."""
-    difference = squares - of_mean
-    return np.where(difference > 1e-11 * (squares + 1), difference, 0.0)
+    """(..., samples, genes) to (2, ..., genes): the sum and the sum of squares."""
+    return np.stack([values.sum(axis=-2), np.einsum("...ij,...ij->...j", values, values)])

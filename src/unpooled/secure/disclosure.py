@@ -63,7 +63,8 @@ _RISKS = {
     Point.EXACT: "Exact results are opened: a whole survival curve gives away every count, and a gene "
     "covariance shows who took part. A lead that holds data can subtract its own from that covariance.",
     Point.LOWERED_MINIMUM: "A minimum is below its default, so figures about very few people are opened.",
-    Point.TWO_SITES: "With two sites, each can subtract its own part from a sum and learn the other's.",
+    Point.TWO_SITES: "With two sites, each can subtract its own part from a sum and learn the other's. "
+    "For a gene that few people there express, that gives away their values and scores, though not who they are.",
     Point.DOMINANT_SITE: "Fewer than three times `rank` people, and `rank` more for each Tucker sweep, are outside "
     "the largest site, which could solve for their covariance; if sites hold cell types, all people count as outside. "
     "Or fewer than `min_donors` people of some group, such as a batch or a phenotype level, are outside one site, "

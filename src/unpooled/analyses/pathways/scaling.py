@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unpooled.analyses.eligibility import RareGenes, Seen, eligible_genes
-from unpooled.analyses.moments import GENE_TOTALS, known_sum, pooled_moments
+from unpooled.analyses.moments import GENE_TOTALS, known_sum, pooled_moments, power_sums
 from unpooled.analyses.pathways.cohort import Cohort
 from unpooled.analyses.pathways.disclosures import DIMENSIONS, MISSING, SCALING
 from unpooled.analyses.pathways.prior import MIN_SET_SIZE
@@ -62,11 +62,11 @@ async def agree_on_scaling(consortium: Consortium, settings: PathwaysSettings, c
     seen = await Seen.overall(consortium, own, settings.min_donors)
     seen = replace(seen, enough=seen.enough & ~too_sparse)
     eligible = await eligible_genes(consortium, seen, settings.min_donors, settings.min_other_donors)
-    values = np.where(eligible.genes & ~absent, cohort.values, 0)
-    moments = await pooled_moments(consortium, GENE_TOTALS, [values], measured)
+    sums = power_sums(np.where(absent, 0, cohort.values) if absent.any() else cohort.values)
+    moments = await pooled_moments(consortium, GENE_TOTALS, sums * eligible.genes, measured)
 
     def choose() -> Scaling:
-        variances = moments.squares[0] / np.maximum(measured - 1, 1)
+        variances = moments.squares / np.maximum(measured - 1, 1)
         fates = np.select(
             [too_sparse, ~seen.enough, ~eligible.genes, variances == 0],
             [SPARSE, UNSEEN, RARE, CONSTANT],
@@ -78,15 +78,14 @@ async def agree_on_scaling(consortium: Consortium, settings: PathwaysSettings, c
             fates[order[fates[order] == KEPT][settings.max_genes :]] = STEADY
         kept = fates == KEPT
         incomplete = int((missing[kept] > 0).sum())
-        return Scaling(fates, moments.mean[0][kept], np.sqrt(variances[kept]), incomplete, eligible.rare)
+        return Scaling(fates, moments.mean[kept], np.sqrt(variances[kept]), incomplete, eligible.rare)
 
     scaling = await consortium.decide(SCALING, choose, Scaling)
     genes = await consortium.decide(DIMENSIONS, lambda: len(scaling.means) if scaling else 0, int) or 0
     if genes < MIN_SET_SIZE:
         raise SharedRefusal(
             f"Only {genes} genes are in a gene set, measured at every site, and vary between enough people.",
-            "Check for missing values, and that the sites and the sets name genes in the same way."
-            + eligible.rare.remedy,
+            "Check for missing values, and that the sites and the sets name genes in the same way.",
         )
     fates = np.where(np.arange(len(cohort.genes)) < genes, KEPT, STEADY)
     return scaling or Scaling(fates, np.zeros(genes), np.ones(genes), 0, eligible.rare)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unpooled.analyses.dominance import ALLOW_IT, leaves_few
 from unpooled.analyses.eligibility import Seen
 from unpooled.analyses.levels import common_keys, label_keys
-from unpooled.analyses.moments import Moments, centred_squares, known_sum, power_sums
+from unpooled.analyses.moments import Moments, known_sum, power_sums
 from unpooled.analyses.programs.cohort import Cohort
 from unpooled.analyses.programs.disclosures import BATCH_GENE_COUNTS, BATCH_SIZES, BATCHES, BATCHES_OUTSIDE
 from unpooled.analyses.programs.settings import ProgramSettings
@@ -91,8 +91,7 @@ class Batches:
         within batches."""
 
         def of(sums: Floats) -> Moments:
-            mean = sums[:, 0] / np.maximum(self.sizes, 1)[..., None]
-            return Moments(mean, centred_squares(sums[:, 1], sums[:, 0] * mean))
+            return Moments.of(sums.swapaxes(0, 1), self.sizes[..., None])
 
         own = np.stack([sums[:, 0], of(sums).squares], axis=1)[self.spanning :].sum(axis=0)
         sums, (total, squares) = await self.pool(disclosure, sums, own)

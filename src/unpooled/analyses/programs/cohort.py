@@ -100,7 +100,8 @@ async def select_cohort(
 
 def _held_counts(data: Pseudobulk, genes: Alignment, rows: Integers, held: Mask) -> Integers:
     """(types, rows, shared genes). Only what is `held` is written, so another site's cell types take no memory."""
-    counts = np.zeros((*held.shape, len(genes.genes)), data.counts.dtype)
+    narrow = data.counts.max(initial=0) < 2**31  # which halves the memory, and the time of each later pass
+    counts = np.zeros((*held.shape, len(genes.genes)), np.int32 if narrow else np.int64)
     for block, own, has in zip(counts, data.counts, held, strict=True):
         for place in np.flatnonzero(has):  # a row at a time, which stays in the cache
             block[place] = genes.take(own[rows[place]])

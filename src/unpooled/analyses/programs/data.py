@@ -38,12 +38,14 @@ def empty(settings: ProgramSettings) -> Pseudobulk:
 
 
 def traffic(settings: ProgramSettings, data: Pseudobulk) -> int:
-    """Bytes: seven words per gene in each cell type, and a share of the tensor or Gram block for two seats."""
+    """Bytes: nine words per gene in each cell type, and a share of the tensor or Gram block for two seats."""
     types, donors, genes = data.counts.shape
-    kept = min(genes, 2 * settings.genes if isinstance(settings.genes, int) else len(settings.genes))
+    # Cell types choose many of the same genes.
+    chosen = (types // 2 + 1) * settings.genes if isinstance(settings.genes, int) else len(settings.genes)
+    kept = min(genes, chosen)
     if settings.split == "cell-types":
         return 8 * (genes + donors**2 + (2 * settings.rank + 6) * types * kept + types * genes * 2)
-    return 8 * types * (7 * genes + 2 * (settings.local_rank or donors) * kept)
+    return 8 * types * (9 * genes + 2 * (settings.local_rank or donors) * kept)
 
 
 def deal_cell_types(

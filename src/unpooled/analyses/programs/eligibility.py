@@ -34,9 +34,9 @@ def rare_gene_cautions(settings: ProgramSettings, rare: RareGenes) -> list[str]:
     preview = (
         f"min_other_donors = {settings.min_donors}" if by_donors else f"min_donors = {_equations(settings)}"
     )
-    return rare.cautions(preview, "pairs of gene and cell type")
+    return rare.cautions(preview, "genes, counted in each cell type")
 
 
 def _equations(settings: ProgramSettings) -> int:
-    """Its loadings, mean and variance. A gene seen in fewer people than this has only one solution."""
+    """Its loadings, mean and variance. A gene seen in fewer people than this can be solved for."""
     return settings.rank + 2

@@ -11,7 +11,7 @@ from unpooled.analyses.findings import Findings, Part
 from unpooled.analyses.programs import interpretation, rank
 from unpooled.analyses.programs.disclosures import ENRICHMENT
 from unpooled.analyses.programs.eligibility import rare_gene_cautions
-from unpooled.analyses.programs.fit import Fitted, fit_programs, squares_by_type
+from unpooled.analyses.programs.fit import Fitted, fit_programs
 from unpooled.analyses.programs.settings import BY_SITE, ProgramSettings
 from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.readers.gene_sets import read_gene_sets
@@ -21,7 +21,7 @@ from unpooled.secure.consortium import Consortium
 async def find_programs(consortium: Consortium, settings: ProgramSettings, data: Pseudobulk) -> Findings:
     fitted = await fit_programs(consortium, settings, data)
     model, census = fitted.model, fitted.cohort.census
-    correlation = interpretation.correlations(fitted.covariances, model.scaling.weight, census)
+    correlation = interpretation.correlations(fitted.programs.covariances, model.scaling.weight, census)
 
     tables = {"scree": await rank.scree(consortium, settings, fitted)}
     associations = await _associations(consortium, settings, fitted)
@@ -80,7 +80,7 @@ async def _associations(consortium: Consortium, settings: ProgramSettings, fitte
 
 def _variance(settings: ProgramSettings, fitted: Fitted) -> pd.DataFrame:
     """Each cell type's size and `share` of all variance, and the share of its own that each program explains."""
-    census, total = fitted.cohort.census, squares_by_type(fitted.tensor, fitted.cohort)
+    census, total = fitted.cohort.census(fitted.tensor, fitted.cohort)
     explained = (
         (fitted.model.loadings**2).sum(axis=1) * (census.donors - 1) / np.maximum(total, 1e-300)[:, None]
     )
@@ -99,9 +99,9 @@ def _cautions(settings: ProgramSettings, fitted: Fitted) -> list[str]:
     unused = settings.listed_genes.difference(scaling.genes).tolist()
     empty = np.array(settings.cell_types)[~scaling.weight.any(axis=1)].tolist()
     cautions = {
-        "Two programs are too alike in strength to be told apart. Try another rank.": fitted.found.tied,
+        "Two programs are too alike in strength to be told apart. Try another rank.": fitted.programs.found.tied,
         f"Tucker had not converged after {settings.sweeps} sweeps. More `sweeps` would disclose more.": (
-            not fitted.converged
+            not fitted.programs.converged
         ),
         f"{len(unused)} of the listed genes could not be used, such as {', '.join(unused[:5])}.": unused,
         f"No gene of {', '.join(empty)} could be used, so that cell type plays no part.": empty,

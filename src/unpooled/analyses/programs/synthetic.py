@@ -106,7 +106,7 @@ genes = 150                # the most overdispersed per cell type; 500 suits a w
 
 
 def demo(folder: Path) -> Demo:
-    cohort = synthetic_cohort()
+    cohort = synthetic_cohort(missing=0.04)
     lines = ["\t".join([name, "synthetic", *genes]) + "\n" for name, genes in cohort.gene_sets.items()]
     (folder / "modules.gmt").write_text("".join(lines), encoding="utf-8")
     files = {name: folder / f"{name}.h5ad" for name in cohort.sites()}

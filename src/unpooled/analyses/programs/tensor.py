@@ -1,21 +1,15 @@
 """From counts to the centred, scaled tensor of overdispersed genes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from unpooled.analyses.moments import (
-    GENE_TOTALS,
-    Moments,
-    known_sum,
-    pooled_moments,
-)
+from unpooled.analyses.moments import GENE_TOTALS, known_sum, pooled_moments, power_sums
 from unpooled.analyses.people import MOST_SAMPLES
 from unpooled.analyses.programs import disclosures as opens
 from unpooled.analyses.programs.batches import Batches
-from unpooled.analyses.programs.cohort import Cohort
+from unpooled.analyses.programs.cohort import Census, Cohort
 from unpooled.analyses.programs.combat import combat
 from unpooled.analyses.programs.normalise import Normaliser, fit_tmm, log_expression
 from unpooled.analyses.programs.overdispersion import most_overdispersed, normalised_variance
@@ -57,6 +51,10 @@ class Tensor:
     batches: int
     """How many were corrected for, as far as this party knows."""
 
+    def squares(self, census: Census) -> Floats:
+        """(types, kept genes): the pooled tensor's sums of squares, which follow from the genes' weights."""
+        return self.scaling.weight**2 * (census.donors_by_type[:, None] - 1)
+
 
 async def build_tensor(
     split: Split, settings: ProgramSettings, cohort: Cohort, batches: Batches | None, eligible: Mask
@@ -73,7 +71,7 @@ async def build_tensor(
         values = await combat(values, batches, cohort)
 
     donors = cohort.census.donors_by_type
-    moments = await pooled_moments(split.consortium, opens.KEPT_TOTALS, values, donors)
+    moments = await pooled_moments(split.consortium, opens.KEPT_TOTALS, power_sums(values), donors[:, None])
     deviation = np.sqrt(moments.squares / (donors[:, None] - 1))
     scale = np.divide(weight, deviation, out=np.zeros_like(weight), where=deviation > 0)
     scaling = Scaling(cohort.genes[kept], moments.mean, scale, weight * (deviation > 0))
@@ -98,21 +96,17 @@ async def _overdispersion(
     split: Split, cohort: Cohort, batches: Batches | None, sizes: Floats, eligible: Mask
 ) -> Floats:
     """(types, genes), for the lead. With batches, only the variance within them counts."""
-
-    def blocks() -> Iterator[Floats]:
-        for counts, size, used in zip(cohort.counts, sizes, eligible, strict=True):
-            block = log_expression(counts, size)
-            yield np.multiply(block, used, out=block)
-
     consortium, donors = split.per_type, cohort.census.donors_by_type
-    own = np.count_nonzero(cohort.counts, axis=1) * eligible
+    own = (cohort.counts > 0).sum(axis=1, dtype=np.int32) * eligible
     detected = await known_sum(consortium, opens.DETECTED, own, MOST_SAMPLES)
-    moments: Moments
+
+    add_up = batches.power_sums if batches else power_sums
+    by_type = in_parallel(lambda counts, size: add_up(log_expression(counts, size)), cohort.counts, sizes)
+    sums = np.stack(by_type, axis=-2) * eligible
     if batches:
-        sums = np.stack([batches.power_sums(block) for block in blocks()], axis=2)
         _, moments = await batches.moments(opens.BATCH_TOTALS, sums, donors)
     else:
-        moments = await pooled_moments(consortium, GENE_TOTALS, blocks(), donors)
+        moments = await pooled_moments(consortium, GENE_TOTALS, sums, donors[:, None])
     if not consortium.is_lead:
         return np.zeros(eligible.shape)
     variance = moments.squares / donors[:, None]
