@@ -152,7 +152,7 @@ def test_choosing_genes_within_batches_is_nearly_combat_and_then_choosing(covid)
     tensor = np.nan_to_num((present - mean[:, None]) * scale[:, None])[..., kept]
     expected = np.linalg.svd(np.hstack(tensor), full_matrices=False).U[:, :5]
     assert cohort.genes[kept].isin(fitted.model.scaling.genes).mean() > 0.9
-    assert smallest_cosine(unfold(fitted.tensor.values) @ fitted.found.vectors, expected) > 0.98
+    assert smallest_cosine(unfold(fitted.tensor.values) @ fitted.programs.found.vectors, expected) > 0.98
 
 
 def covid_study(**settings):

@@ -158,7 +158,7 @@ def test_no_view_correlates_with_another_sites_gram_block():
 def test_a_lead_without_data_gets_no_scores(by_cell_types):
     data, plan, _, result = by_cell_types
     fitted = fit_at(deal_cell_types(plan.settings, data, 3), plan)
-    assert fitted["lead"].found.vectors is None
+    assert fitted["lead"].programs.found.vectors is None
     assert fitted["lead"].cohort.present.size == 0
     np.testing.assert_allclose(fitted["lead"].model.loadings, fitted["site2"].model.loadings)
     assert len(scores_of(result)) == 51

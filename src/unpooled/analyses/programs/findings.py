@@ -80,7 +80,8 @@ async def _associations(consortium: Consortium, settings: ProgramSettings, fitte
 
 def _variance(settings: ProgramSettings, fitted: Fitted) -> pd.DataFrame:
     """Each cell type's size and `share` of all variance, and the share of its own that each program explains."""
-    census, total = fitted.cohort.census(fitted.tensor, fitted.cohort)
+    census = fitted.cohort.census
+    total = fitted.tensor.squares(census).sum(axis=1)
     explained = (
         (fitted.model.loadings**2).sum(axis=1) * (census.donors - 1) / np.maximum(total, 1e-300)[:, None]
     )

@@ -2,26 +2,21 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from unpooled.analyses.alignment import Alignment, align_genes
 from unpooled.analyses.eligibility import RareGenes
 from unpooled.analyses.phenotype import Phenotype, agree_on_phenotype
 from unpooled.analyses.programs.batches import Batches
 from unpooled.analyses.programs.cohort import Cohort, select_cohort
-from unpooled.analyses.programs.disclosures import LOADINGS, ROTATION
+from unpooled.analyses.programs.decomposition import Programs, decompose, rotate
 from unpooled.analyses.programs.eligibility import agree_on_eligibility
 from unpooled.analyses.programs.model import Model, least_squares
 from unpooled.analyses.programs.protection import Protection
-from unpooled.analyses.programs.rotation import independent_components, rotation_of
 from unpooled.analyses.programs.settings import ProgramSettings
-from unpooled.analyses.programs.split import Factors, Split, split_of
+from unpooled.analyses.programs.split import Split, split_of
 from unpooled.analyses.programs.tensor import Tensor, build_tensor
-from unpooled.analyses.programs.tucker import gene_patterns
 from unpooled.arrays import Floats
 from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.secure.consortium import Consortium
-from unpooled.secure.svd import Decomposition
 
 
 @dataclass(frozen=True)
@@ -34,13 +29,8 @@ class Fitted:
     phenotype: Phenotype | None
     rare: RareGenes
     tensor: Tensor
-    found: Decomposition
-    patterns: Floats | None
-    """Tucker's independent patterns of genes: (genes, gene_rank)."""
-    converged: bool
+    programs: Programs
     model: Model
-    covariances: Floats
-    """(types, genes, programs): of the tensor with the programs. These are the loadings, but for Tucker."""
     scores: Floats
     """(own donors, programs), by least squares on the cell types that each donor has."""
     summed_scores: Floats
@@ -63,72 +53,29 @@ async def fit_programs(consortium: Consortium, settings: ProgramSettings, data: 
     # Normalise, choose overdispersed genes, correct batches, centre on the global mean, and scale.
     tensor = await build_tensor(split, settings, cohort, batches, eligible.genes)
 
-    # Decompose along donors.
-    raw = await (_svd(split, tensor) if settings.model == "svd" else _tucker(split, tensor, cohort))
+    # Decompose along donors, and rotate.
+    programs = await decompose(split, tensor, cohort.census)
+    programs = await rotate(consortium, programs, tensor, cohort.census)
+    loadings = programs.loadings * (tensor.scaling.weight[..., None] > 0)
+    model = Model(settings, cohort.genes, tensor.normaliser, tensor.scaling, loadings)
 
-    # Rotate, sort and sign the programs, and give their scores unit variance.
-    used, unit = tensor.scaling.weight[..., None] > 0, np.sqrt(cohort.census.donors - 1)
-    told = await consortium.decide(
-        ROTATION, lambda: rotation_of(raw.loadings * used, raw.patterns), np.ndarray
+    # Score each donor, and put back what batch correction took from the phenotype.
+    scores, summed = _score(programs, model, cohort)
+    lost = await protection.lost(summed) if protection else 0
+    return Fitted(
+        split, genes, cohort, phenotype, eligible.rare, tensor, programs, model, scores + lost, summed + lost
     )
-    rotation = np.eye(settings.rank) if told is None else told
-    loadings, covariances = raw.loadings @ rotation / unit, raw.covariances * used @ rotation / unit
-    model = Model(settings, cohort.genes, tensor.normaliser, tensor.scaling, loadings * used)
 
-    # Score each donor on the cell types that it has. The tensor times the loadings follows from the factors.
-    filled = raw.factors.donors @ rotation * unit
-    projections = filled @ (loadings.mT @ loadings).sum(axis=0)
+
+def _score(programs: Programs, model: Model, cohort: Cohort) -> tuple[Floats, Floats]:
+    """Each donor's scores on the cell types that it has, and the scores that may go into sums."""
+    filled = programs.donors
+    # The tensor times the loadings follows from the factors, even where other sites hold part of it.
+    projections = filled @ (programs.loadings.mT @ programs.loadings).sum(axis=0)
     scores = least_squares(projections, model.loadings, cohort.present) if len(filled) else filled
     # Filled scores have a known mean and variance. If few people lack a cell type, sums of the least-squares
     # scores would differ from those by these people's scores alone.
-    summed = filled if cohort.few_incomplete else scores
-
-    # Put back what batch correction took from the phenotype.
-    lost = await protection.lost(summed) if protection else 0
-    return Fitted(
-        split,
-        genes,
-        cohort,
-        phenotype,
-        eligible.rare,
-        tensor,
-        raw.factors.found,
-        raw.patterns,
-        raw.converged,
-        model,
-        covariances,
-        scores + lost,
-        summed + lost,
-    )
-
-
-@dataclass(frozen=True)
-class _Unrotated:
-    factors: Factors
-    loadings: Floats
-    covariances: Floats
-    patterns: Floats | None = None
-    converged: bool = True
-
-
-async def _svd(split: Split, tensor: Tensor) -> _Unrotated:
-    factors = await split.decompose(tensor.values)
-    loadings = await split.loadings(tensor.values, factors)
-    return _Unrotated(factors, loadings, covariances=loadings)
-
-
-async def _tucker(split: Split, tensor: Tensor, cohort: Cohort) -> _Unrotated:
-    """The same, within a few patterns of genes."""
-    basis, converged = await gene_patterns(split, tensor.values, float(squares_by_type(tensor, cohort).sum()))
-    factors = await split.decompose(tensor.values @ basis)
-    covariances = await split.cross(LOADINGS, tensor.values, factors)
-    patterns = independent_components(basis) if split.consortium.is_lead else None
-    return _Unrotated(factors, basis @ (basis.T @ covariances), covariances, patterns, converged)
-
-
-def squares_by_type(tensor: Tensor, cohort: Cohort) -> Floats:
-    """(types,): the pooled tensor's sum of squares, which follows from the genes' weights."""
-    return (tensor.scaling.weight**2).sum(axis=1) * (cohort.census.donors_by_type - 1)
+    return scores, filled if cohort.few_incomplete else scores
 
 
 async def _phenotype(split: Split, settings: ProgramSettings, cohort: Cohort) -> Phenotype | None:

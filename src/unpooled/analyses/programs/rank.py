@@ -21,11 +21,11 @@ async def scree(consortium: Consortium, settings: ProgramSettings, fitted: Fitte
     """Shares of the variance. Tucker's spectrum is that of the reduced tensor, for which there is no null."""
     census, tensor = fitted.cohort.census, fitted.tensor
     length = min(max(SCREE_LENGTH, 2 * settings.rank), census.donors - 1)
-    squares = tensor.scaling.weight**2 * (census.donors_by_type[:, None] - 1)
+    squares = tensor.squares(census)
     totals = np.maximum(squares.sum(axis=1), 1e-30)
 
     def leading() -> Floats:
-        return np.trim_zeros(np.asarray(fitted.found.spectrum)[:length])
+        return np.trim_zeros(np.asarray(fitted.programs.found.spectrum)[:length])
 
     spectra = {"variance": await consortium.decide(SCREE, leading, np.ndarray, by=consortium.roles.solver)}
     if settings.model == "svd":

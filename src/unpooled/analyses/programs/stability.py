@@ -47,7 +47,7 @@ def _best_matches(lead: Fitted, tensor: Floats, people: People, resamples: int) 
 
     As in scITD, refits start from the finished tensor. Tucker's keep its patterns of genes.
     """
-    patterns, reported = lead.patterns, np.vstack(list(lead.model.loadings))
+    patterns, reported = lead.programs.patterns, np.vstack(list(lead.model.loadings))
     rows, rank = unfold(tensor if patterns is None else tensor @ patterns), reported.shape[1]
     gram, rng = rows @ rows.T, np.random.default_rng(0)
     # By the strength of their rows, so that the draws do not depend on the order or the sites of people.
