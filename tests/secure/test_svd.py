@@ -15,7 +15,7 @@ from unpooled.secure.consortium import Pooled
 from unpooled.secure.disclosure import Disclosure, Readers
 from unpooled.secure.round import Round
 from unpooled.secure.simulation import run_alone, simulate
-from unpooled.secure.svd import local, ring, seat
+from unpooled.secure.svd import blinding, local, ring, seat
 
 AXIS = {"rows": 0, "columns": 1}
 
@@ -113,7 +113,7 @@ def test_only_readers_get_vectors_and_only_d_the_spectrum(by, readers, roles):
     first = results[roles.named(readers)[0]]
     assert_equals_lapack(first, example(), by)
     for party, found in results.items():
-        assert (found.rank, found.tied) == (3, False)
+        assert (found.rank, found.tied) == (3, False if roles.reads(party, readers) else None)
         assert (found.spectrum is not None) == (party == roles.solver)
         if roles.reads(party, readers):
             assert found.vectors.tobytes() == first.vectors.tobytes()
@@ -215,6 +215,14 @@ def test_real_donors(reference, study, by):
     ).to_numpy()
     for sites, rank in (2, 5), (5, 15):
         assert_equals_lapack(secure(matrix, rank, by, sites), matrix, by)
+
+
+def test_rounding_in_the_gram_matrix_does_not_mix_close_vectors_of_stacked_rows(monkeypatch):
+    solve, matrix = blinding.eigensystem, example()
+    noise = np.random.default_rng(0).normal(scale=1e-6, size=(24, 24))
+    monkeypatch.setattr(blinding, "eigensystem", lambda blinded: solve(blinded + noise + noise.T))
+    found = secure(matrix, 24, "rows").vectors
+    np.testing.assert_allclose(abs(np.linalg.svd(matrix)[2][:24] @ found), np.eye(24), atol=1e-6)
 
 
 @pytest.mark.parametrize("rank", [120, 200])

@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.stats import ks_2samp, ortho_group
 from secret_sharing import by_phase, decompose, roles_for
 
 from unpooled.network.endpoint import Endpoint
@@ -15,7 +16,7 @@ from unpooled.secure.randomness import Stream
 from unpooled.secure.round import Round
 from unpooled.secure.simulation import simulate
 from unpooled.secure.svd import local, ring, truncation
-from unpooled.secure.svd.precision import GRAM_BITS, PRODUCT_BITS, ROTATION_BITS, uncertainty
+from unpooled.secure.svd.precision import GRAM_BITS, PRODUCT_BITS, ROTATION_BITS, ROW_BITS, uncertainty
 from unpooled.secure.svd.seat import A, B, D, Seat, revealed
 
 SIDE, RANK = 60, 10
@@ -130,6 +131,36 @@ def test_two_seats_together_learn_a_covariance_but_not_the_rows():
     assert correlation(joined, blocks[1]) < 0.2
 
 
+@pytest.mark.parametrize("height", [1, 12])
+def test_what_a_site_shares_depends_on_its_covariance_alone(height):
+    rows = np.random.default_rng(0).normal(size=(height, 30))
+    for other in -rows, local.random_rotation(Stream(bytes(32)), height) @ rows:
+        np.testing.assert_allclose(local.compress(other), local.compress(rows), atol=1e-9)
+
+
+@any_split
+def test_each_role_receives_these_messages_and_no_others(by, shape):
+    others = ("lead", "a", "b", "d", "c1", "c2", "c3")
+    roles = roles_for(3, others, seats=others[1:4], committee=others[4:])
+    views = record(split(shape, by), roles, by, readers=Readers.LEAD)
+    stacked = by == "rows" and shape[0] < shape[1]
+    truncations = ["gram", "turned", *["left"] * stacked]
+    holder = {"pair", "layout", "rotation", *(f"{name}.0.padded" for name in truncations)}
+    holder |= {"rows", "spread"} if stacked else {"block"}
+    expected = {
+        "a": holder,
+        "b": holder
+        | {"eigenvectors", *["gram-part"] * stacked, *(f"{name}.0.hints" for name in truncations)},
+        "d": {"size", "norm.subtotal", "scale", "layout", "pair", "blinded", "spectrum", *["rows"] * stacked},
+        "lead": {"parts", "values", "vectors"},
+        "s0": {"scale"},
+        "c1": {"norm.share"},
+    }
+    for party, phases in expected.items():
+        assert {phase for phase, _ in views[party]} == {*phases, "verdict"}
+        assert views[party]["verdict", "d"] == RANK
+
+
 @any_split
 def test_parties_outside_the_seats_and_readers_hear_only_scale_and_verdict(by, shape):
     roles = roles_for(3, others=("lead", "a", "b", "d"), seats=["a", "b", "d"], committee=["a", "b", "d"])
@@ -155,6 +186,17 @@ def test_the_view_of_d_does_not_correlate_with_the_rotation(roles, by, shape):
 def test_the_rotation_is_haar_rather_than_what_qr_returns():
     turn = rotation(record(split((200, 200), "rows"), ROLES["seats apart"]), ROLES["seats apart"])
     assert abs(np.trace(turn)) < 4  # standard normal; QR's own signs give about -8
+
+
+def test_small_rotations_are_distributed_as_scipys_haar_rotations():
+    stream, peers = Stream(bytes(32)), ortho_group.rvs(4, 2_000, random_state=0)
+    drawn = np.array([local.random_rotation(stream, 4) for _ in peers])
+
+    def statistics(turns):
+        traces = np.einsum("nii->n", turns), np.einsum("nij,nji->n", turns, turns)
+        return [*turns.reshape(-1, 16).T, *traces, np.linalg.det(turns).round()]
+
+    assert ks_2samp(statistics(drawn), statistics(peers), axis=1, method="asymp").pvalue.min() > 1e-3
 
 
 def recovery_from_rounding_noise():
@@ -213,6 +255,7 @@ def test_openings_carry_no_low_bits_of_an_exact_product(by, shape):
     ]
     assert len(opened) == 5
     assert not any((words % 2**ROTATION_BITS).any() for words in opened)
+    assert not any((views["lead"]["parts", seat] % 2**ROW_BITS).any() for seat in "abd")
 
 
 def test_a_seat_that_reads_an_opening_sees_the_other_two_parts_only_as_a_sum(secrets):

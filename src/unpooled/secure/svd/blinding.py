@@ -4,30 +4,18 @@ A and B turn G by a random rotation R that D does not know. D is shown R G R', w
 the eigenvalues alone, solves it in the clear, and deals the eigenvectors W. Then U = R' W.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
 from unpooled.arrays import Floats, Words
 from unpooled.secure.randomness import Stream
-from unpooled.secure.round import Round
 from unpooled.secure.svd import ring
-from unpooled.secure.svd.local import TopVectors, eigensystem, orthonormal
+from unpooled.secure.svd.local import TopVectors, eigensystem, random_rotation
 from unpooled.secure.svd.precision import PRODUCT_BITS, ROTATION_BITS, ROW_BITS
 from unpooled.secure.svd.seat import A, B, Seat, revealed
-from unpooled.secure.svd.spectrum import Rank, judge
 
 Rotation = NDArray[np.int32]
 """R, (side, side), in fixed point."""
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What D tells every party."""
-
-    rank: int
-    tied: bool
 
 
 async def blind(seat: Seat, gram: Words, side: int) -> Rotation:
@@ -40,16 +28,12 @@ async def blind(seat: Seat, gram: Words, side: int) -> Rotation:
     return rotation
 
 
-async def solve(seat: Seat, side: int, divisor: float, rank: Rank) -> tuple[Floats, TopVectors]:
-    """D solves R G R' and sends the verdict. Returns the singular values, and W on demand."""
-    round = seat.round
+async def solve(seat: Seat, side: int) -> tuple[Floats, TopVectors]:
+    """D's side of `blind`. Returns the eigenvalues of R G R', and its eigenvectors W on demand."""
     await seat.deal_truncation("gram", ring.triangle(side))
     await seat.deal_truncation("turned", side * side)
-    eigenvalues, top = eigensystem(await _blinded(round, side))
-    found = judge(eigenvalues, divisor, rank)
-    await round.send("spectrum", found.spectrum, [round.me])
-    await round.send("verdict", Verdict(found.rank, found.tied), round.roles.parties)
-    return await round.receive_array("spectrum", round.me, (side,), np.float64), top
+    triangle = await revealed(seat.round, "blinded", among=(A, B), shape=(ring.triangle(side),))
+    return eigensystem(ring.decode(ring.unpack(triangle), PRODUCT_BITS))
 
 
 async def deal_eigenvectors(seat: Seat, vectors: Floats) -> None:
@@ -62,17 +46,9 @@ async def unblind(seat: Seat, rotation: Rotation, rank: int) -> Words:
     return ring.product(rotation.T, await seat.dealt("eigenvectors", (len(rotation), rank)))
 
 
-async def _blinded(round: Round, side: int) -> Floats:
-    triangle = await revealed(round, "blinded", among=(A, B), shape=(ring.triangle(side),))
-    return ring.decode(ring.unpack(triangle), PRODUCT_BITS)
-
-
 async def _agree_on_rotation(seat: Seat, side: int) -> Rotation:
     """A sends R itself rather than a seed, since two machines would not round alike."""
     if seat.place == A:
-        await seat.send("rotation", _haar(Stream(seat.round.seed("rotation")), side), A, B)
+        drawn = random_rotation(Stream(seat.round.seed("rotation")), side)
+        await seat.send("rotation", ring.encode(drawn, ROTATION_BITS).astype(np.int32), A, B)
     return await seat.round.receive_array("rotation", seat.round.roles.seats[A], (side, side), np.int32)
-
-
-def _haar(stream: Stream, side: int) -> Rotation:
-    return ring.encode(orthonormal(stream.normal((side, side))), ROTATION_BITS).astype(np.int32)

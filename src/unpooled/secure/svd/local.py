@@ -7,6 +7,7 @@ import numpy as np
 
 from unpooled.arrays import Floats
 from unpooled.errors import Refusal
+from unpooled.secure.randomness import Stream
 from unpooled.secure.svd import precision
 from unpooled.secure.svd.spectrum import Decomposition, Rank, judge
 
@@ -51,7 +52,9 @@ def compress(rows: Floats, most: int | None = None) -> Floats:
     if len(rows) > rows.shape[1]:
         eigenvalues, vectors = _eigenpairs(rows.T @ rows)
         return (vectors[:, :most] * np.sqrt(eigenvalues[:most].clip(0))).T
-    return _eigenpairs(rows @ rows.T)[1][:, :most].T @ rows
+    left = _eigenpairs(rows @ rows.T)[1][:, :most].T
+    # LAPACK's signs depend on the rows themselves. With these, each row of the result has a positive sum.
+    return np.copysign(1, left @ rows.sum(axis=1, keepdims=True)) * left @ rows
 
 
 def eigensystem(symmetric: Floats) -> tuple[Floats, TopVectors]:
@@ -83,7 +86,24 @@ def _eigenpairs(symmetric: Floats) -> tuple[Floats, Floats]:
 
 
 def orthonormal(columns: Floats) -> Floats:
-    """Gram-Schmidt from the left, by QR with the signs corrected. Gaussian columns give a Haar rotation."""
+    """Gram-Schmidt from the left, by QR with the signs corrected."""
     basis, triangle = np.linalg.qr(columns)
     basis *= np.copysign(1, triangle.diagonal())
     return basis
+
+
+def random_rotation(stream: Stream, side: int) -> Floats:
+    """Haar-distributed: `orthonormal` of a Gaussian matrix, for half the work (Stewart, 1980).
+
+    Each reflection of that QR leaves the later columns Gaussian and independent, so they are drawn afresh.
+    """
+    from scipy.linalg import lapack
+
+    reflectors, scales, signs = np.zeros((side, side), order="F"), np.empty(side), np.empty(side)
+    for place in range(side):
+        column = stream.normal(side - place)
+        length = np.copysign(np.linalg.norm(column), column[0])
+        column[0] += length
+        reflectors[place:, place] = column / column[0]
+        scales[place], signs[place] = column[0] / length, -np.sign(length)
+    return lapack.dorgqr(reflectors, scales, 64 * side, overwrite_a=1)[0] * signs if side else reflectors

@@ -1,20 +1,30 @@
 """The operation from start to end, as every party runs it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unpooled.arrays import Floats, Words
 from unpooled.secure.round import Round
 from unpooled.secure.svd import blinding, local, ring, sharing
-from unpooled.secure.svd.precision import ROTATION_BITS, ROW_BITS
+from unpooled.secure.svd.precision import ROW_BITS
 from unpooled.secure.svd.seat import A, B, D, Seat, revealed
-from unpooled.secure.svd.spectrum import Decomposition, Rank
+from unpooled.secure.svd.spectrum import Decomposition, Rank, judge
 from unpooled.secure.svd.survey import Layout, Scale, survey
 
 Vet = Callable[[int], Awaitable[None]]
 """Every party awaits this with the rank that D chose, before any value or vector opens. It may refuse."""
+
+
+@dataclass(frozen=True)
+class Top:
+    """What D tells the readers."""
+
+    values: Floats
+    tied: bool
+    stacked: bool
+    """What opens is M'U, and not U."""
 
 
 async def by_rows(
@@ -54,72 +64,75 @@ async def _decompose(round: Round, scale: Scale | None, rank: Rank, vet: Vet | N
     if scale and round.me == round.roles.solver:
         found = await _sit_as_solver(await Seat.take(round), scale, rank, vet)
     elif round.me in round.roles.seats:
-        found = await _sit_as_holder(await Seat.take(round), vet)
+        found = Decomposition(await _sit_as_holder(await Seat.take(round), vet))
     else:
-        found = await _hear_verdict(round, vet)
+        found = Decomposition(await _hear_rank(round, vet))
     return await _read(round, found) if round.is_reader else found
 
 
-async def _sit_as_holder(seat: Seat, vet: Vet | None) -> Decomposition:
-    """Seats A and B."""
+async def _sit_as_holder(seat: Seat, vet: Vet | None) -> int:
+    """Seats A and B. Returns the rank."""
     layout = await _hear_layout(seat.round)
     stack = await sharing.stack_rows(seat, layout) if layout.heights else None
     gram = sharing.add_blocks(seat, layout.side) if stack is None else sharing.gram_of_stack(seat, stack)
     rotation = await blinding.blind(seat, await gram, layout.side)
-    found = await _hear_verdict(seat.round, vet)
-    left = await blinding.unblind(seat, rotation, found.rank)
-    part = left if stack is None else await sharing.project_stack(seat, stack, left)
-    await _open_vectors(seat, part, layout)
-    return found
+    rank = await _hear_rank(seat.round, vet)
+    left = await blinding.unblind(seat, rotation, rank)
+    await _open_vectors(seat, left if stack is None else await sharing.project_stack(seat, stack, left))
+    return rank
 
 
 async def _sit_as_solver(seat: Seat, scale: Scale, rank: Rank, vet: Vet | None) -> Decomposition:
     """Seat D."""
-    layout = await _hear_layout(seat.round)
+    round, layout = seat.round, await _hear_layout(seat.round)
     stack = await sharing.stack_rows(seat, layout) if layout.heights else None
     if stack is not None:
         await sharing.deal_gram_part(seat, stack)
-    spectrum, top = await blinding.solve(seat, layout.side, scale.divisor, rank)
-    found = await _hear_verdict(seat.round, vet)
-    await seat.round.send("values", spectrum[: found.rank], seat.round.readers)
-    await blinding.deal_eigenvectors(seat, top(found.rank))
-    await seat.round.send("stacked", scale.stacked, seat.round.readers[:1])
+    eigenvalues, vectors = await blinding.solve(seat, layout.side)
+
+    judged = judge(eigenvalues, scale.divisor, rank)
+    await round.send("spectrum", judged.spectrum, [round.me])  # so that a replay goes on with the same bits
+    await round.send("verdict", judged.rank, round.roles.parties)
+    spectrum = await round.receive_array("spectrum", round.me, (layout.side,), np.float64)
+    kept = await _hear_rank(round, vet)
+
+    await round.send("values", Top(spectrum[:kept], bool(judged.tied), scale.stacked), round.readers)
+    await blinding.deal_eigenvectors(seat, vectors(kept))
     if stack is None:
-        part = np.zeros((layout.side, found.rank), np.uint64)
+        await _open_vectors(seat, np.zeros((layout.side, kept), np.uint64))
     else:
-        part = await sharing.project_masks(seat, stack, found.rank)
-    await _open_vectors(seat, part, layout)
-    return replace(found, spectrum=spectrum)
+        await _open_vectors(seat, await sharing.project_masks(seat, stack, kept))
+    return Decomposition(kept, spectrum=spectrum)
 
 
 async def _hear_layout(round: Round) -> Layout:
     return await round.receive("layout", round.roles.solver, Layout)
 
 
-async def _hear_verdict(round: Round, vet: Vet | None) -> Decomposition:
-    verdict = await round.receive("verdict", round.roles.solver, blinding.Verdict)
+async def _hear_rank(round: Round, vet: Vet | None) -> int:
+    rank = await round.receive("verdict", round.roles.solver, int)
     if vet:
-        await vet(verdict.rank)
-    return Decomposition(verdict.rank, verdict.tied)
+        await vet(rank)
+    return rank
 
 
-async def _open_vectors(seat: Seat, part: Words, layout: Layout) -> None:
-    """Open M'U or R'W. The second is cut to R's own precision, because D may read it and knows W."""
-    drop = ROTATION_BITS if layout.heights else ROW_BITS
-    await seat.reveal("parts", part, among=(A, B, D), to=seat.round.readers[0], drop=drop)
+async def _open_vectors(seat: Seat, part: Words) -> None:
+    """Open M'U or R'W, without the low bits that the second factor brought."""
+    await seat.reveal("parts", part, among=(A, B, D), to=seat.round.readers[0], drop=ROW_BITS)
 
 
 async def _read(round: Round, found: Decomposition) -> Decomposition:
     """The first reader makes the vectors orthonormal for all, so that all get the same bits."""
-    first, shape = round.readers[0], (None, found.rank)
+    first, solver, shape = round.readers[0], round.roles.solver, (None, found.rank)
+    top = await round.receive("values", solver, Top)
     if round.me == first:
-        opened = ring.decode(await revealed(round, "parts", among=(A, B, D), shape=shape), 0)
+        opened = ring.decode(await revealed(round, "parts", among=(A, B, D), shape=shape), ROW_BITS)
         # Rounding in G mixes vectors whose values are close. M'U holds the values, so its SVD parts them again.
-        stacked = await round.receive("stacked", round.roles.solver, bool)
-        vectors = np.linalg.svd(opened, full_matrices=False).U if stacked else local.orthonormal(opened)
+        vectors = np.linalg.svd(opened, full_matrices=False).U if top.stacked else local.orthonormal(opened)
         await round.send("vectors", vectors, round.readers)
     return replace(
         found,
-        values=await round.receive_array("values", round.roles.solver, (found.rank,), np.float64),
+        tied=top.tied,
+        values=round.checked(top.values, solver, (found.rank,), np.float64),
         vectors=await round.receive_array("vectors", first, shape, np.float64),
     )

@@ -21,8 +21,8 @@ class Decomposition:
     """The top of a singular value decomposition, as far as one party may know it."""
 
     rank: int
-    tied: bool
-    """Two of the first `rank + 1` values are too close for their vectors to be told apart."""
+    tied: bool | None = None
+    """Two of the first `rank + 1` values are too close for their vectors to be told apart; for the readers."""
     values: Floats | None = None
     """(rank,), largest first; for the readers."""
     vectors: Floats | None = None
