@@ -73,6 +73,12 @@ def test_the_overview_lists_each_commands_own_summary_and_imports_nothing_slow()
         assert "Usage: unpooled" in done.stdout and not re.search(rf"\| +({slow})\b", done.stderr)
 
 
+@pytest.mark.parametrize(("verb", "needless"), [("keygen", "pandas"), ("check", "nats")])
+def test_an_offline_verb_imports_only_what_it_needs(verb, needless):
+    program = f"import sys, unpooled; unpooled.{verb}; assert {needless!r} not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_a_misspelt_command_gets_the_nearest(capsys):
     with pytest.raises(SystemExit, match="2"):
         cli.main(["aprove"])

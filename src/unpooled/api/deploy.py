@@ -4,10 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from unpooled.api.approval import approve as approve
-from unpooled.api.approval import check as check
 from unpooled.api.arguments import read
-from unpooled.api.keygen import keygen as keygen
 from unpooled.network.mailbox import Paused
 from unpooled.readers.mapping import MappingLike
 from unpooled.readers.records import Records
