@@ -30,8 +30,8 @@ def incidentals(roles: Roles | None, operations: Collection[str]) -> Iterator[st
     if "svd" in operations:
         yield (
             f"Seat D{f' ({roles.solver})' if roles else ''} learns all the singular values (the scree plot). The "
-            "seats learn each site's number of donors or samples, the sites the total sum of squares to within a "
-            "factor of 2, and every party the rank and whether two of the components are tied in strength."
+            "seats learn each site's number of donors or samples, the sites and the result's readers the total sum of "
+            "squares to within a factor of 2, and every party the rank."
         )
     if "link" in operations:
         yield (
