@@ -126,9 +126,13 @@ def _some(names: pd.Index) -> str:
 
 
 def _only(frame: pd.DataFrame, columns: Mask) -> pd.DataFrame:
-    """A run of neighbouring columns is taken as a slice, which pandas does not copy."""
-    at = np.flatnonzero(columns)
-    return frame.iloc[:, slice(at[0], at[-1] + 1) if len(at) and (np.diff(at) == 1).all() else at]
+    """`frame.loc[:, columns]`, which in pandas 2 would copy all the values."""
+    kept = frame.copy(deep=False)
+    kept.columns = range(len(columns))
+    for at in np.flatnonzero(~columns):
+        del kept[at]
+    kept.columns = frame.columns[columns]
+    return kept
 
 
 def _among(given: pd.Index, names: Collection[str]) -> Mask:

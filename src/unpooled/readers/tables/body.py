@@ -21,7 +21,8 @@ from unpooled.readers.tables.layout import has_content, is_comment
 from unpooled.readers.tables.lines import LINE, opened
 from unpooled.readers.tables.sizes import check_size
 
-NO_NUMBER = ("", "NA", "NaN", "nan", "null")
+NO_NUMBER = ("", "NA", "null")
+"""Few, since Arrow builds a table of them for each column. It reads `NaN` as a number."""
 
 _BLOCK_ROWS, _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 1_000, 1 << 21, 1 << 25
 """Arrow pays for each column in each block, so a wide table needs larger blocks."""
@@ -131,6 +132,7 @@ class Body:
         arrays = {at: pd.arrays.ArrowExtensionArray(column) for at, column in columns.items()}
         if not numeric:
             return pd.DataFrame(arrays, copy=False)
+        pa.default_memory_pool().release_unused()  # the parser's, which would add a third to the peak
         # One block of numbers: pandas is slow with thousands of separate columns.
         frame = pd.DataFrame(np.concatenate(numbers, axis=1).T, columns=numeric, copy=False)
         for at, array in arrays.items():

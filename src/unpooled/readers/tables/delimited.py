@@ -87,7 +87,7 @@ def _numeric_columns(
     if but is None:
         return [], _NO_MARK
     text, mark = set(map(fold_name, but)), decimal or ("," if delimiter == ";" else ".")
-    cell = rf"(?:-?(?:0|[1-9][0-9]*)(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?|{'|'.join(NO_NUMBER)})"
+    cell = rf"(?:-?(?:0|[1-9][0-9]*)(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?|NaN|nan|{'|'.join(NO_NUMBER)})"
     plain = re.compile(rf"{cell}(?:\n{cell})*")
     columns = list(map("\n".join, zip(*(row for row in rows if len(row) == len(names)), strict=True)))
     numeric = [

@@ -100,7 +100,7 @@ def _from_frame(given: pd.DataFrame) -> pd.DataFrame:
 def _read_parquet(path: Path) -> pd.DataFrame:
     from pyarrow import parquet
 
-    with damaged(path, "Parquet"), parquet.ParquetFile(path) as file:
+    with damaged(path, "Parquet"), parquet.ParquetFile(path, pre_buffer=False) as file:
         check_size(file.metadata.num_rows, file.metadata.num_columns, path)
         return _from_frame(file.read().to_pandas(types_mapper=_ARROW_TEXT.get))
 
