@@ -77,7 +77,7 @@ def traffic(settings: PathwaysSettings, data: Expression) -> int:
     in_sets = int(data.genes.isin(set().union(*read_gene_sets(settings.gene_sets).values())).sum())
     genes = min(in_sets, settings.max_genes or in_sets)
     rows = genes // 2 if settings.exact else 2 * len(data.table)
-    return 8 * (genes * rows + len(data.genes) + 6 * in_sets) + 30_000
+    return 8 * (genes * rows + len(data.genes) + 8 * in_sets) + 30_000
 
 
 def _columns(settings: PathwaysSettings) -> list[str]:

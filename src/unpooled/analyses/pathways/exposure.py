@@ -163,6 +163,7 @@ EXPOSURE = ModelExposure(
     scores=scores,
     public=public,
     variants=variants,
+    depends_on_sites=lambda settings: bool(settings.min_other_donors),
     other_views=lambda settings: ["gene-covariance"],
     advice=lambda settings, shared: "So may a lower `rank`. Public data will not: an attacker has it too.",
     candidate=candidate,

@@ -58,6 +58,7 @@ def shared_part(
         "shared_genes": len(cohort.shared_genes),
         "genes": len(model.genes),
         "genes_with_missing_values": scaling.incomplete,
+        "rare_genes": asdict(scaling.rare),
         "gene_sets": len(training.sets),
         "rank": solution.rank,
         "dead_latent_variables": training.rank - solution.rank,

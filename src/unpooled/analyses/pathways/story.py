@@ -9,6 +9,7 @@ from unpooled.analyses.association_story import (
     scores_plot,
 )
 from unpooled.analyses.associations import TEST_COLUMNS
+from unpooled.analyses.eligibility import RareGenes
 from unpooled.analyses.findings import Part
 from unpooled.analyses.pathways import figures
 from unpooled.analyses.pathways.elastic_net import SHARE_WITH_A_SET
@@ -100,7 +101,8 @@ def _cautions(settings: PathwaysSettings, shared: Part) -> list[str]:
             settings.phenotype and shared.tables["associations"].empty and not summary["notes"]
         ),
     }
-    return [*(caution for caution, holds in applies.items() if holds), *summary["notes"]]
+    rare = RareGenes(**summary.get("rare_genes", {})).cautions(f"min_other_donors = {settings.min_donors}")
+    return [*(caution for caution, holds in applies.items() if holds), *rare, *summary["notes"]]
 
 
 def _gene_sets(settings: PathwaysSettings, shared: Part) -> Section:
