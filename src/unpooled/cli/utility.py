@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+import unpooled
 from unpooled.cli.options import DataFiles, Force, MappingFile, OutFolder, StudyFile
 from unpooled.cli.terminal import say, showing_progress
 
@@ -22,10 +23,8 @@ def utility(
     force: Force = False,
 ) -> None:
     """Test whether programs predict better than one cell type."""
-    from unpooled.api.utility import utility
-
     with showing_progress():
-        result = utility(
+        result = unpooled.utility(
             study,
             data,
             sites=sites,

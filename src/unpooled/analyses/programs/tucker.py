@@ -7,6 +7,7 @@ from unpooled.analyses.programs.split import Split
 from unpooled.arrays import Floats
 
 TOLERANCE = 1e-5
+"""Sweeps stop once the residual changes by less than this share of the tensor's norm."""
 
 
 async def gene_patterns(split: Split, tensor: Floats, total_squares: float) -> tuple[Floats, bool]:
@@ -15,7 +16,7 @@ async def gene_patterns(split: Split, tensor: Floats, total_squares: float) -> t
     Higher-order orthogonal iteration, from the leading patterns of all donors' cell types stacked.
     """
     consortium, rank = split.consortium, split.settings.gene_rank or 0
-    unknown = np.zeros((tensor.shape[2], rank))
+    unknown, tolerance = np.zeros((tensor.shape[2], rank)), TOLERANCE * total_squares**0.5
     start = await consortium.svd(opens.GENE_START, tensor[tensor.any(axis=2)], rank=rank)
     basis, residual = unknown if start.vectors is None else start.vectors, np.inf
 
@@ -23,9 +24,7 @@ async def gene_patterns(split: Split, tensor: Floats, total_squares: float) -> t
         factors = await split.decompose(tensor @ basis)
         loadings = await split.cross(opens.SWEEP_LOADINGS, tensor, factors)
         previous, (improved, residual) = residual, _best_patterns(loadings, rank, total_squares)
-        told, converged = await _tell(
-            split, improved, abs(previous - residual) < TOLERANCE * total_squares**0.5
-        )
+        told, converged = await _tell(split, improved, abs(previous - residual) < tolerance)
         basis = unknown if told is None else told
         if converged:
             return basis, True
@@ -39,5 +38,6 @@ def _best_patterns(loadings: Floats, rank: int, total_squares: float) -> tuple[F
 
 
 async def _tell(split: Split, basis: Floats, converged: bool) -> tuple[Floats | None, bool | None]:
+    """What the lead found, as this party may know it."""
     told = await split.consortium.decide(opens.SWEEP_GENES, lambda: basis, np.ndarray)
     return told, await split.consortium.decide(opens.SWEEP_DONE, lambda: bool(converged), bool)

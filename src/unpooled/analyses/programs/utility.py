@@ -3,8 +3,7 @@
 Genes, programs, the classifier and the best cell type are all chosen inside each fold, and a person is in one.
 """
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,9 @@ from unpooled.analyses.people import People
 from unpooled.analyses.programs.cohort import enough_cells, enough_types
 from unpooled.analyses.programs.data import empty
 from unpooled.analyses.programs.fit import Fitted, fit_programs
-from unpooled.analyses.programs.model import Model
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.arrays import Floats, Integers, Mask
+from unpooled.cores import in_parallel
 from unpooled.errors import Refusal, SharedRefusal
 from unpooled.progress import working
 from unpooled.readers.cells.pseudobulk import Pseudobulk
@@ -36,25 +35,20 @@ def cross_validate(
     levels, labelled, case = _two_levels(settings, data, folds)
     # A held-out donor has no batch estimate, and a protected phenotype would carry labels into the fit.
     unsupervised = settings.model_copy(update={"phenotype": None, "batch": None})
-    rng, persons = np.random.default_rng(seed), data.table["person"]
-    people = People(pd.factorize(persons, sort=True)[0])
+    rng, people = np.random.default_rng(seed), People(pd.factorize(data.table["person"], sort=True)[0])
     fold = _folds(people, np.where(labelled, case, -1), folds, rng)
 
     predictions = pd.DataFrame(0.0, range(len(case)), [POOLED, FEDERATED, SINGLE, *settings.cell_types])
     best_types = []
     with working("Cross-validating", folds) as advance:
-        for number in range(folds):
-            test, errors = fold == number, {}
-            training = {
-                name: site.take(~site.table["person"].isin(persons[test]).to_numpy())
-                for name, site in sites.items()
-            }
-            for method, model in _models(unsupervised, data.take(~test), training).items():
-                scores, _ = model.score(data.take_cell_types(model.settings.cell_types))
-                train = labelled & ~test
-                predicted, errors[method] = _classify(scores, case, train, people)
+        for test in (fold == number for number in range(folds)):
+            errors = {}
+            for method, scores in _scores(unsupervised, data, sites, test).items():
+                predicted, errors[method] = _classify(scores, case, labelled & ~test, people)
                 predictions.loc[test, method] = predicted[test]
-            best_types.append(min(filter(errors.__contains__, settings.cell_types), key=errors.__getitem__))
+            best_types.append(
+                min((name for name in settings.cell_types if name in errors), key=errors.__getitem__)
+            )
             predictions.loc[test, SINGLE] = predictions.loc[test, best_types[-1]]
             advance(1)
 
@@ -99,29 +93,51 @@ def _folds(people: People, level: Integers, folds: int, rng: np.random.Generator
     return (np.argsort(order) % folds)[people.codes]
 
 
-def _models(settings: ProgramSettings, data: Pseudobulk, sites: Mapping[str, Pseudobulk]) -> dict[str, Model]:
+def _scores(
+    settings: ProgramSettings, data: Pseudobulk, sites: Mapping[str, Pseudobulk], test: Mask
+) -> dict[str, Floats]:
+    """By method, every donor's scores (donors, rank) from a model that was fitted without the `test` donors."""
+    training, new, absent = data.take(~test), data.take(test), data.table["person"][test]
     exact = settings.model_copy(update={"local_rank": None})
-    models = {POOLED: _fit_alone(exact, data), FEDERATED: _fit_federated(settings, sites)}
-    for name in settings.cell_types:
+
+    def scores_of(fits: Sequence[Fitted]) -> Floats:
+        """Each site has the model, and its own donors' scores. A donor who was left out scores 0."""
+        model, scores = fits[0].model, np.zeros((len(test), settings.rank))
+        scores[test] = model.score(new.take_cell_types(model.settings.cell_types))[0]
+        for fit in fits:
+            scores[data.table.index.get_indexer(fit.cohort.table.index)] = fit.scores
+        return scores
+
+    def of_one_type(name: str) -> Floats | None:
         single = exact.model_copy(update={"cell_types": (name,), "model": "svd", "gene_rank": None})
-        with suppress(SharedRefusal):  # a type too rare to fit alone is no rival
-            models[name] = _fit_alone(single, data.take_cell_types([name]))
-    if len(models) == 2:
+        try:
+            return scores_of([_fit_alone(single, training.take_cell_types([name]))])
+        except SharedRefusal:
+            return None  # a type too rare to fit alone is no rival
+
+    present = {name: site.take(~site.table["person"].isin(absent).to_numpy()) for name, site in sites.items()}
+    programs = {
+        POOLED: scores_of([_fit_alone(exact, training)]),
+        FEDERATED: scores_of(_fit_federated(settings, present)),
+    }
+    singles = zip(settings.cell_types, in_parallel(of_one_type, settings.cell_types), strict=True)
+    if not (rivals := {name: scores for name, scores in singles if scores is not None}):
         raise Refusal(f"No cell type alone supports a rank of {settings.rank}.", "Lower `rank`.")
-    return models
+    return programs | rivals
 
 
-def _fit_alone(settings: ProgramSettings, data: Pseudobulk) -> Model:
-    return simulation.run_alone(fit_programs(Pooled(settings.disclosures()), settings, data)).model
+def _fit_alone(settings: ProgramSettings, data: Pseudobulk) -> Fitted:
+    return simulation.run_alone(fit_programs(Pooled(settings.disclosures()), settings, data))
 
 
-def _fit_federated(settings: ProgramSettings, sites: Mapping[str, Pseudobulk]) -> Model:
+def _fit_federated(settings: ProgramSettings, sites: Mapping[str, Pseudobulk]) -> list[Fitted]:
     async def program(consortium: Consortium) -> Fitted:
         return await fit_programs(consortium, settings, sites.get(consortium.me, empty(settings)))
 
     declared = settings.disclosures()
     roles = simulation.rehearsal_roles(list(sites), {each.operation for each in declared})
-    return simulation.simulate(program, roles, declared)[roles.lead].model
+    fits = simulation.simulate(program, roles, declared)
+    return [fits[name] for name in sites]
 
 
 def _classify(scores: Floats, case: Mask, train: Mask, people: People) -> tuple[Floats, float]:
@@ -134,7 +150,8 @@ def _classify(scores: Floats, case: Mask, train: Mask, people: People) -> tuple[
     leverage = np.einsum("ik,ki->i", x, solver) + 1 / len(x)
     error = np.mean(((y - x @ (solver @ y)) / (1 - leverage)) ** 2)
     # Without the intercept, which differs between folds and would bias an AUC over all of them downwards.
-    return (scores - centre) @ (solver @ y), float(error)
+    # Rounded, so that donors who score 0 tie, and are not ranked by rounding error.
+    return ((scores - centre) @ (solver @ y)).round(9), float(error)
 
 
 def _bootstrap(units: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

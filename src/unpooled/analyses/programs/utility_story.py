@@ -32,19 +32,17 @@ def utility_story(result: Part) -> Story:
         f"Federated over {summary['sites']} sites, the AUC is {federated['auc']:.3f} and the gap {_gap(federated)}.",
         f"The best cell type was {chosen} of the {summary['folds']} folds.",
     ]
-    cautions = {
-        "The programs do not predict the phenotype better than chance.": pooled["lower"] <= 0.5,
-        "Batches are not corrected here. If they differ in phenotype, every AUC is too high.": summary[
-            "batch_ignored"
-        ],
-    }
+    distrust = []
+    if pooled["lower"] <= 0.5:
+        distrust.append("The programs do not predict the phenotype better than chance.")
+    if summary["batch_ignored"]:
+        distrust.append("Batches are not corrected here. If they differ in phenotype, every AUC is too high.")
     people = " and ".join(f"{count:,} {level}" for level, count in summary["levels"].items())
     caption = (
         f"Cross-validated on people ({people}). The 95% intervals resample people but do not refit, so they are "
         "somewhat narrow. Picking the top cell type from these rows would flatter it."
     )
     plot = Plot("utility", caption, partial(_draw, table), inches=(7.5, 0.8 + 0.28 * len(table)))
-    distrust = [caution for caution, applies in cautions.items() if applies]
     rows = table.round(3).rename(
         columns=lambda name: name.replace("_", " ").capitalize().replace("Auc", "AUC")
     )
