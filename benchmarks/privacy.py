@@ -7,6 +7,7 @@ import argparse
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,16 +35,20 @@ def show(title, study, data, sites=4):
         return
     print(f"{report.summary['members']} fitted, {report.summary['held_out']} held out")
     for view, rows in tests.groupby("view", sort=False):
-        worst, auc = rows.loc[(rows["auc"] - 0.5).abs().idxmax()], rows.set_index("test")["auc"]
+        row, auc = rows.loc[(rows["auc"] - 0.5).abs().idxmax()], rows.set_index("test")["auc"]
         print(
             f"{view:16} residual {auc['residual']:.2f}  spearman {auc.get('spearman', np.nan):.2f}  worst "
-            f"{worst.auc:.2f} ({worst.lower:.2f} to {worst.upper:.2f}) {worst.test}, "
-            f"finds {worst.tpr_at_1_percent_fpr:.0%} at 1%"
+            f"{row.auc:.2f} ({row.lower:.2f} to {row.upper:.2f}) {row.test}, "
+            f"finds {row.tpr_at_1_percent_fpr:.0%} at 1%"
         )
     print(*report.summary["publication"]["says"], sep="\n")
     if "samples_per_gene" in report.tables:
         curve = report.tables["samples_per_gene"].query("view == 'gene-covariance'")
         print(curve.pivot_table("auc", "samples_per_gene", "test").round(2).to_string())
+
+
+def worst(aucs):
+    return 0.5 + abs(aucs - 0.5).max()
 
 
 def gate_over_draws(cohort, outsiders, draws):
@@ -57,28 +62,60 @@ def gate_over_draws(cohort, outsiders, draws):
             level, tests = LEVELS[gate["level"] - 1], tests[tests["level"] == gate["level"]]
             fresh, outsider = on_fresh_people(study, result, level, cohort, outsiders)
             inside = (tests["lower"] <= fresh) & (fresh <= tests["upper"])
-            rows[-1] |= {"inside": inside.mean(), "worst on fresh people": fresh.max(), "outsider": outsider}
+            rows[-1] |= {"inside": inside.mean(), "worst on fresh people": worst(fresh), "outsider": outsider}
     found = pd.DataFrame(rows)
     print(f"\n## The gate over {draws} draws; levels: {Counter(found.pop('level').fillna(0).astype(int))}")
     print(found.agg(["min", "mean", "max"]).round(3).to_string())
 
 
 def ceiling(cohort, outsiders):
-    """How near the full model comes to one of the same population that holds none of its people."""
-    full = gated(study_of(), sites_of(cohort)).loadings
-    others = rehearsal.run_pooled(study_of(None, genes=sorted(set(full["gene"]))), outsiders).loadings
-    near = Nearness.of(*(each.iloc[:, 2:].to_numpy() for each in (others, full)))
-    print(
-        f"\nA model of {len(outsiders.table):,} other people: subspace correlation {near.subspace_correlation:.2f}"
-    )
+    """How near to the full model other forms of release come, and what each gives away."""
+    study = study_of()
+    result = gated(study, sites_of(cohort))
+    full = exposure.loadings(study.settings, result.shared).to_numpy()
+    members, fresh = profiles(study, result, cohort, outsiders)
+
+    def at(level):
+        return lambda loadings: level.thin(loadings).dense(loadings.shape)
+
+    forms = {
+        "level 3": at(LEVELS[2]),
+        "its entries in two sizes": at(replace(LEVELS[2], steps=2)),
+        "its entries, unrounded": at(replace(LEVELS[2], steps=10**6)),
+        "level 4": at(LEVELS[3]),
+    }
+    print("\n## Subspace correlation, and the outsider's AUC")
+    for name, thin in forms.items():
+        near = Nearness.of(thin(full), full).subspace_correlation
+        print(f"{name:32} {near:.2f}  {outsider_auc(full, thin, members, fresh):.2f}")
+
+    tests, _ = on_fresh_people(study, result, LEVELS[2], cohort, outsiders)
+    print(f"level 3's worst test on fresh people: {worst(tests):.2f}")
+
+    same_genes = study_of(None, genes=sorted(set(result.loadings["gene"])))
+    others = rehearsal.run_pooled(same_genes, outsiders).loadings.iloc[:, 2:].to_numpy()
+    denoised = others * (at(LEVELS[3])(others) != 0)
+    for name, loadings in {
+        f"a model of {len(fresh):,} others": others,
+        "its large entries": denoised,
+    }.items():
+        print(f"{name:32} {Nearness.of(loadings, full).subspace_correlation:.2f}")
+
+
+def profiles(study, result, cohort, outsiders):
+    fitted = cohort.take(cohort.table.index.isin(result.scores["donor"]))
+    return [exposure.profiles(study.settings, result.shared, each).values for each in (fitted, outsiders)]
+
+
+def outsider_auc(full, thin, members, fresh):
+    """Of an attack that shares no code with the gate, with half of the `fresh` people as its reference."""
+    scores = outsider_scores(thin(full), thin, fresh[1::2], np.vstack([members, fresh[::2]]), len(members))
+    return Auc.of(placement_sums(scores[:, None], np.arange(len(scores)) < len(members))).auc[0]
 
 
 def on_fresh_people(study, result, level, cohort, outsiders):
     """The AUCs of the gate's tests, and of an independent attack with 500 other people as its reference."""
-    fitted = cohort.take(cohort.table.index.isin(result.scores["donor"]))
-    members, fresh = (
-        exposure.profiles(study.settings, result.shared, each).values for each in (fitted, outsiders)
-    )
+    members, fresh = profiles(study, result, cohort, outsiders)
     full = exposure.loadings(study.settings, result.shared).to_numpy()
     thinned, rows = level.thin(full), np.vstack([members, fresh])
     people, is_member = People(np.arange(len(rows))), np.arange(len(rows)) < len(members)
@@ -88,9 +125,7 @@ def on_fresh_people(study, result, level, cohort, outsiders):
     def thin(loadings):
         return level.thin(loadings).dense(loadings.shape)
 
-    theirs = outsider_scores(thin(full), thin, fresh[1::2], np.vstack([members, fresh[::2]]), len(members))
-    theirs = Auc.of(placement_sums(theirs[:, None], is_member[: len(theirs)])).auc[0]
-    return Auc.of(placement_sums(ours, is_member)).auc, theirs
+    return Auc.of(placement_sums(ours, is_member)).auc, outsider_auc(full, thin, members, fresh)
 
 
 def real_data(folder):

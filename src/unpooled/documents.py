@@ -100,8 +100,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         remedy = (
             "Check that it is the right file. Put text in straight quotes and Windows paths in single ones, "
+            "write true and false in lower case, and give each key once."
         )
-        remedy += "write true and false in lower case, and give each key once."
         raise Refusal(f"This is not valid TOML: {error}.", remedy, file=path) from None
 
 

@@ -37,9 +37,8 @@ class People:
         """For `holds` (samples, ...), how many people have a sample for which it holds: (...)."""
         if self.repeated.any():
             by_person = np.zeros((self.codes.max() + 1, *holds.shape[1:]), bool)
-            for person, sample in zip(
-                self.codes, holds, strict=True
-            ):  # `reduceat` is far slower on wide rows
+            # A loop, because `reduceat` is far slower on wide rows.
+            for person, sample in zip(self.codes, holds, strict=True):
                 by_person[person] |= sample
             holds = by_person
         return holds.sum(axis=0, dtype=np.min_scalar_type(len(holds))).astype(np.int64)

@@ -1,10 +1,11 @@
 """`release`: the checks that a result must pass, and the bundle that may then be published."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from unpooled.analyses.exposure import ModelExposure
+from unpooled.analyses.exposure import Exposure, ModelExposure
 from unpooled.analyses.findings import Part
 from unpooled.analyses.story import Section, Table
 from unpooled.errors import Refusal
@@ -45,7 +46,8 @@ def bundle(result: Result) -> Report:
     signed = _check_votes(result, signatures, public)
 
     story = exposure.story(result.settings, public)
-    methods, references = _methods(result, public), _references(result)
+    methods = _methods(result, exposure, public)
+    references = [f"[{number}] {each}" for number, each in enumerate(exposure.citations, start=1)]
     sections = [
         *story.sections,
         *_audit(public),
@@ -79,6 +81,7 @@ def bundle(result: Result) -> Report:
 
 
 def _signatures(result: Result) -> Signatures:
+    """Those of a result that is unchanged, is the lead's, and passed its audit if it needs one."""
     run, gate = result.run, result.summary.get("publication", {})
     if run.signatures and not signing.is_sealed(run.signatures, run, result.shared):
         raise Refusal("This result has been changed since the lead sealed it.", _RESTORE)
@@ -136,9 +139,8 @@ def _audit(public: Part) -> list[Section]:
     return [Section("Audit", [" ".join(gate["says"]), plot, Table(table, "At the released level.")])]
 
 
-def _methods(result: Result, public: Part) -> str:
-    run, exposure = result.run, result.analysis.exposure
-    assert exposure is not None
+def _methods(result: Result, exposure: Exposure[Any], public: Part) -> str:
+    run = result.run
     where = {
         "deployed": f"across {len(run.roles.sites):,} sites, which shared no individual records",
         "simulated": f"in a rehearsal of {len(run.roles.sites):,} sites on one machine",
@@ -158,11 +160,6 @@ def _methods(result: Result, public: Part) -> str:
             f"the {CONFIDENCE} interval of the AUC lay between {1 - gate['max_auc']:.2g} and {gate['max_auc']:g}."
         )
     return " ".join(sentences + ["Every site signed the release."] * (run.mode == "deployed"))
-
-
-def _references(result: Result) -> list[str]:
-    assert result.analysis.exposure is not None
-    return [f"[{number}] {each}" for number, each in enumerate(result.analysis.exposure.citations, start=1)]
 
 
 def _provenance(result: Result) -> Section:

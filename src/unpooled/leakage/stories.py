@@ -10,6 +10,10 @@ EVIDENCE = (
     "An audit is evidence, not a guarantee. It shows what these tests found, on average over people; a better "
     "test, or one aimed at an unusual person, may find more."
 )
+_STRONG_ATTACKER = (
+    "Calibrated tests assume an attacker with the person's profile and a large cohort from the same population "
+    "and platform."
+)
 VIEWS = {
     "site-subspaces": "each site's own top directions, which other designs show to the party that merges them",
     "donor-gram": "the donors' inner products, which other designs add up when sites hold cell types",
@@ -36,6 +40,7 @@ _HEADINGS = {"auc": "AUC", "tpr_at_1_percent_fpr": "members found at 1% false po
 
 
 def membership(found: Part) -> Story:
+    """The audit of a model."""
     tests, gate = found.tables["audit"], found.summary["publication"]
     limit, held_out = gate["max_auc"], found.summary["held_out"]
     worst = tests.loc[(tests["auc"] - 0.5).abs().groupby(tests["view"], sort=False).idxmax()]
@@ -44,41 +49,39 @@ def membership(found: Part) -> Story:
         f"finds {row.tpr_at_1_percent_fpr:.0%} of members at 1% false positives."
         for row in worst.itertuples()
     ]
-    doubts = {
-        EVIDENCE: True,
-        "Calibrated tests assume an attacker with the person's profile and a large cohort from the same population "
-        "and platform.": True,
-        f"With {held_out} people held out, 1% false positives is less than one person. The rate shown is that "
-        "at none, and is rough.": held_out < 100,
-        "No level passed, so the view `release` is the nearest, or the sparsest if none was tried.": not gate[
-            "level"
-        ],
-    }
+    doubts = [EVIDENCE, _STRONG_ATTACKER]
+    if held_out < 100:
+        doubts.append(
+            f"With {held_out} people held out, 1% false positives is less than one person. The rate shown is that "
+            "at none, and is rough."
+        )
+    if not gate["level"]:
+        doubts.append(
+            "No level passed, so the view `release` is the nearest, or the sparsest if none was tried."
+        )
     about = (
         f"The study was rehearsed on {found.summary['members']:,} people, and {held_out:,} were held out. Each test "
         "has a person's profile and one view, and must tell which they are. An AUC of 0.5 is chance, and 1 is "
         "certainty."
     )
     legend = pd.DataFrame([(view, VIEWS[view]) for view in worst["view"]], columns=["View", "Is"])
-    tried = (
-        [plots.levels(found.tables["publication_tests"], limit)]
-        if "publication_tests" in found.tables
-        else []
-    )
+    tried = found.tables.get("publication_tests")
+    levels = [] if tried is None else [plots.levels(tried, limit)]
     sections = [
         Section("Membership from each view", [about, Table(legend), plots.views(tests, limit)]),
-        Section("What could be released", [*gate["says"], *tried]),
+        Section("What could be released", [*gate["says"], *levels]),
     ]
     if "samples_per_gene" in found.tables:
         sections.append(
             Section("Samples per gene", [plots.samples_per_gene(found.tables["samples_per_gene"], limit)])
         )
     table = Table(tests.round(2).rename(columns=_HEADINGS), "With 95% intervals.")
-    sections.append(Section("Every test", [table, glossary(tests)]))
-    return Story([*sentences, gate["says"][0]], [doubt for doubt, holds in doubts.items() if holds], sections)
+    sections.append(Section("Every test", [table, _glossary(tests)]))
+    return Story([*sentences, gate["says"][0]], doubts, sections)
 
 
 def counts(found: Part) -> Story:
+    """The audit of a survival curve."""
     tests = found.tables["audit"].drop(columns="auc")
     sentences = []
     for view, curve in (("result", "exact"), ("release", "default")):
@@ -87,11 +90,11 @@ def counts(found: Part) -> Story:
             f"From the {curve} curve ({view}), the counts at {shares.drop('step-totals').max():.0%} of event times can "
             f"be rebuilt, and the total of events in {shares['step-totals']:.0%} of its steps."
         )
-    sections = [Section("Counts that can be rebuilt", [plots.rebuilt(tests), Table(tests), glossary(tests)])]
+    sections = [Section("Counts that can be rebuilt", [plots.rebuilt(tests), Table(tests), _glossary(tests)])]
     return Story(sentences, [EVIDENCE], sections)
 
 
-def glossary(tests: pd.DataFrame) -> Table:
+def _glossary(tests: pd.DataFrame) -> Table:
     return Table(
         pd.DataFrame([(test, TESTS[test]) for test in tests["test"].unique()], columns=["Test", "Measures"])
     )

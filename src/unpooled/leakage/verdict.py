@@ -29,12 +29,12 @@ def verdict(terms: Publication, tested: int, attempts: Sequence[Attempt], advice
         "level": best and best.level,
         **(asdict(best.nearness) if best else {}),
     }
-    tests = (
+    tables = (
         {"publication_tests": pd.concat(map(_tests, attempts), ignore_index=True).round(3)}
         if attempts
         else {}
     )
-    return Part({"publication": summary}, tests)
+    return Part({"publication": summary}, tables)
 
 
 def densest_passed(attempts: Sequence[Attempt]) -> Attempt | None:

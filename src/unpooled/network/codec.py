@@ -15,9 +15,8 @@ from pydantic import ConfigDict, TypeAdapter
 
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8")
 _ALIGNMENT = 8
-_TREE_PADDING = (
-    256  # The hub sees sizes, which must not tell a veto from a consent, or a small number from a large.
-)
+_TREE_PADDING = 256
+"""The hub sees sizes, which must not tell a veto from a consent, or a small number from a large."""
 _LARGEST_TREE = 16 * 2**20  # bytes; as Python objects a tree can take many times its size
 
 

@@ -24,7 +24,7 @@ from unpooled.secure.randomness import Stream
 
 def uniform(stream: Stream, count: int) -> Polynomials:
     """(count, primes, N), uniform in the ring. About 1 draw in 100 has a residue too large, and is rejected."""
-    drawn = []
+    drawn: list[Packed] = []
     while len(drawn) < count:
         residues = stream.words((len(PRIMES), DEGREE // 2)).view("<u4") >> (32 - PRIME_BITS)
         if (residues.max(axis=1) < PRIMES).all():
