@@ -36,7 +36,8 @@ def peer_python(name, peers):
     python, (version, packages) = peers.absolute() / name / "bin" / "python", PEERS[name]
     if not python.exists():
         subprocess.run(["uv", "venv", "--python", version, peers / name], check=True)
-        subprocess.run(["uv", "pip", "install", "--python", python, *packages], check=True)
+        install = ["uv", "pip", "install", "--compile-bytecode", "--python", python]
+        subprocess.run([*install, *packages], check=True)
     return python
 
 
@@ -47,6 +48,7 @@ def main():
     parser.add_argument("--reference", help="the folder of real data, for `pathways`; else it is synthetic")
     options = parser.parse_args()
     environment, failed = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}, []
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would be charged for compiling
     print(
         f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, one BLAS thread"
     )

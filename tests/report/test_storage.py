@@ -20,3 +20,10 @@ def test_every_cell_survives(tmp_path_factory, rows):
     storage.write_part(Part({}, {"t": table}), folder / "part.json")
     back = storage.read_part(folder / "part.json").tables["t"]
     pd.testing.assert_frame_equal(back, table, check_exact=True, check_dtype=table["=label"].notna().any())
+
+
+@given(st.lists(st.floats() | st.floats(-2, 2) | st.floats(-1e10, 1e10), min_size=1))
+def test_floats_are_spelt_as_pandas_spells_them(tmp_path_factory, numbers):
+    table, file = pd.DataFrame({"a": numbers, "b": 1}), tmp_path_factory.mktemp("table") / "table.csv"
+    storage.write_table(table, file)
+    assert file.read_text() == table.to_csv(index=False)

@@ -36,7 +36,7 @@ COMMANDS = {  # heading: {command: (its module, its summary)}
 
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is the command's own
-        gc.set_threshold(200_000, 20, 20)  # importing pandas otherwise sets off hundreds of collections
+        gc.set_threshold(1_000_000, 20, 20)  # importing pandas otherwise sets off hundreds of collections
         atexit.register(gc.freeze)  # and leaving, a last long one
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("--help", "-h", "--version"):

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import csv
 
 from unpooled.analyses.findings import Part
+from unpooled.arrays import Floats
 from unpooled.documents import plain
 from unpooled.errors import Refusal
 from unpooled.files import as_cell, atomic_folder, from_cell
@@ -29,7 +32,13 @@ def _cells(column: "pd.Series[Any]") -> Any:
         return column.map({True: "TRUE", False: "FALSE"}).array  # for R
     if _kind(column) == "str":
         return column.map(lambda value: as_cell(str(value)), na_action="ignore").array
-    return column.array
+    return _spelt(column.to_numpy()) if column.dtype == float else column.array
+
+
+def _spelt(numbers: Floats) -> NDArray[np.object_]:
+    """Arrow prints floats several times as fast as Python. Those that it would spell otherwise are left as floats."""
+    alike = (abs(numbers) >= 1e-4) & (abs(numbers) < 1e9) & (numbers != np.trunc(numbers))
+    return np.where(alike, pa.array(numbers).cast(pa.string()), numbers.astype(object))
 
 
 def _kind(column: "pd.Series[Any]") -> str:

@@ -13,6 +13,7 @@ from unpooled.analyses.programs.disclosures import COHORT, INCOMPLETE_OUTSIDE, T
 from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.analyses.programs.split import Split
 from unpooled.arrays import Integers, Mask
+from unpooled.cores import in_parallel
 from unpooled.errors import SharedRefusal
 from unpooled.readers.cells.pseudobulk import Pseudobulk
 from unpooled.readers.records import leave_out
@@ -102,9 +103,12 @@ def _held_counts(data: Pseudobulk, genes: Alignment, rows: Integers, held: Mask)
     """(types, rows, shared genes). Only what is `held` is written, so another site's cell types take no memory."""
     narrow = data.counts.max(initial=0) < 2**31  # which halves the memory, and the time of each later pass
     counts = np.zeros((*held.shape, len(genes.genes)), np.int32 if narrow else np.int64)
-    for block, own, has in zip(counts, data.counts, held, strict=True):
+
+    def fill(block: Integers, own: Integers, has: Mask) -> None:
         for place in np.flatnonzero(has):  # a row at a time, which stays in the cache
             block[place] = genes.take(own[rows[place]])
+
+    in_parallel(fill, counts, data.counts, held)
     return counts
 
 

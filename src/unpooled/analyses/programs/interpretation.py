@@ -12,6 +12,7 @@ from unpooled.analyses.programs.cohort import Census
 from unpooled.analyses.programs.model import Model
 from unpooled.analyses.significance import false_discovery_rates, two_sided_p
 from unpooled.arrays import Floats, Integers
+from unpooled.cores import in_parallel
 
 SMALLEST_SET, LARGEST_SET = 15, 500
 """The defaults of scITD and of gseapy."""
@@ -28,9 +29,8 @@ def correlations(covariances: Floats, weight: Floats, census: Census) -> Floats:
 def gene_significance(model: Model, correlation: Floats, census: Census) -> pd.DataFrame:
     """False discovery rates, laid out as the loadings: scITD's test, with people as degrees of freedom."""
     df = np.maximum(census.people_by_type - 2, 1)[:, None, None]
-    table = model.by_program(
-        two_sided_p(correlation * np.sqrt(df / np.maximum(1 - correlation**2, 1e-300)), df)
-    )
+    t = correlation * np.sqrt(df / np.maximum(1 - correlation**2, 1e-300))
+    table = model.by_program(np.array(in_parallel(two_sided_p, t, df)))
     table[model.settings.programs] = false_discovery_rates(table[model.settings.programs])
     return table
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from unpooled.arrays import Integers
 
-BLOCK_VALUES = 2**18
+BLOCK_VALUES = 2**19
 """A block of this many values stays in the processor's cache between being read, checked and added."""
 
 _DISORDER = "the sparse matrix's pointers are out of order"

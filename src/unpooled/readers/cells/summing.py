@@ -8,7 +8,7 @@ from threading import Event, Lock
 
 import numpy as np
 
-from unpooled.arrays import Integers, Mask
+from unpooled.arrays import Integers
 from unpooled.cores import cores
 from unpooled.readers.cells.blocks import Entries, Matrix, Numbers, Reads, Runs
 
@@ -125,19 +125,20 @@ class Sums:
             small = block.values.astype(np.uint8)
         others = np.flatnonzero(small != block.values)
         small[others] = 0
-        carries = np.flatnonzero(self._tally(block, small, lines, within))
+        carries = self._tally(block, small, lines, within)
 
         entries = np.concatenate([others, carries])
         on_line = block.first + block.bounds.searchsorted(entries, "right") - 1
         at = within.offsets(block.indices[entries]) + lines.offsets(on_line)
         self._add(at, np.concatenate([block.values[others], np.full(len(carries), 256, np.int16)]))
 
-    def _tally(self, block: Runs, small: Numbers, lines: "_Axis", within: "_Axis") -> Mask:
-        """Lines with different places never meet in the table, so each lock guards a share of the places."""
+    def _tally(self, block: Runs, small: Numbers, lines: "_Axis", within: "_Axis") -> Integers:
+        """The entries that carry. Lines with different places never meet, so each lock guards a share of places."""
         from unpooled.readers.cells.tally import tally
 
         _check_indices(block.indices, len(within.places))
-        indices, carried = block.indices.astype(np.int32, copy=False), np.zeros(len(small), bool)
+        indices = block.indices.astype(np.int32, copy=False)
+        carries, found = np.empty(len(small) + 1, np.int64), 0
         spans = np.column_stack([block.bounds[:-1], block.bounds[1:], lines.offsets(block.lines)])
         places = lines.places[block.lines]
         guards = np.where(places < 0, -1, places % len(self._byte_locks))
@@ -146,9 +147,17 @@ class Sums:
             guard = min(waiting, key=lambda each: self._byte_locks[each].locked())
             guarded = spans[guards == guard]
             with self._byte_locks[guard]:
-                tally(self._low_bytes, guarded, within.all_offsets, indices, small, carried)
+                found += tally(
+                    self._low_bytes,
+                    within.width,
+                    guarded,
+                    within.all_offsets,
+                    indices,
+                    small,
+                    carries[found:],
+                )
             waiting.remove(guard)
-        return carried
+        return carries[:found]
 
 
 class _Axis:
@@ -157,7 +166,7 @@ class _Axis:
     def __init__(self, places: Numbers, length: int, stride: int, *, spare: int) -> None:
         if places.max(initial=-1) >= length:
             raise IndexError("a place lies outside the table")
-        self.places = places
+        self.places, self.width = places, length * stride
         self._of_place = np.append(np.arange(length) * stride, spare)  # so that -1 leads to the spare
 
     def offsets(self, indices: Numbers) -> Integers:
