@@ -22,6 +22,7 @@ BENCHMARKS = {  # name: (its script and options, its peer)
     "survival": (["survival.py"], "openfhe"),
     "pseudobulk": (["pseudobulk.py", "--repeats", "3"], "scanpy"),
     "end-to-end": (["end_to_end.py"], "scanpy"),
+    "commands": (["commands.py"], None),
     "svd": (["svd.py"], None),
     "sharing": (["sharing.py"], "mpyc"),
     "pathways": (["pathways.py"], None),
