@@ -11,6 +11,7 @@ from consortia import STUDY, edited, form, ledger, patients, take_part
 
 import unpooled
 from unpooled import Refusal, analyses
+from unpooled.api.loopback import Loopback
 from unpooled.site.deployed import policy
 from unpooled.site.deployed.home import Home
 from unpooled.site.study import Study
@@ -215,6 +216,27 @@ def test_a_repeat_with_another_roster_horizon_or_grid_must_be_allowed(consortium
             approve(consortium, study=edited(consortium, *change))
     with pytest.raises(Refusal, match="other values"):
         approve(consortium, patients("east").assign(status="dead"))
+
+
+def test_a_model_that_is_fitted_again_or_holds_others_out_must_be_allowed(tmp_path):
+    made = analyses.named("pathways").demo(tmp_path)
+    (study := tmp_path / "study.toml").write_text(f'name = "Again"\n{made.table}')
+    consortium = Loopback.form(study, made.sites)
+    approve(consortium)
+    approve(consortium)
+    as_if_run(consortium)
+    with pytest.raises(Refusal, match="differ only in their rounding"):
+        approve(consortium)
+    with pytest.raises(Refusal, match="another `hold_out`"):
+        approve(consortium, study=edited(consortium, "[hub]", "[publication]\n[hub]"))
+    approve(consortium, allow=["similar-study"])
+
+
+def test_counts_may_be_pooled_again_and_for_publication(consortium):
+    approve(consortium)
+    as_if_run(consortium)
+    assert not approve(consortium).lacking
+    assert not approve(consortium, study=edited(consortium, "[hub]", "[publication]\n[hub]")).lacking
 
 
 def test_an_approval_that_was_never_used_counts_only_until_it_is_revoked_or_replaced(consortium):

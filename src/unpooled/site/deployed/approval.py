@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unpooled.errors import Refusal, noting, refuse_all
+from unpooled.leakage.disclosures import HELD_OUT
 from unpooled.readers.records import Records
 from unpooled.secure.disclosure import Point
 from unpooled.secure.roles import Roles
@@ -73,7 +74,12 @@ def propose(study: Study, home: Home, holding: Holding | None, *, to_approve: bo
     cohort = None if data is None else Cohort(home, data.table["person"].unique())
     terms = _terms(study, roles, data, cohort, holding, policy)
     earlier, least = home.ledger.standings(), policy.min_cohort_difference
-    similar = list(dict.fromkeys(resemblances(terms, cohort, earlier, least))) if cohort else []
+    found = (
+        resemblances(terms, cohort, earlier, least, rounds_at_random="svd" in study.operations)
+        if cohort
+        else ()
+    )
+    similar = list(dict.fromkeys(found))
     required, optional = set[Point](), set[Point]()
     if holding is not None:
         required = _points(study, roles) | ({Point.SIMILAR_STUDY} if similar else set())
@@ -118,7 +124,7 @@ def _terms(
         study=study.hash.hex(),
         name=study.name,
         analysis=study.analysis.name,
-        settings=study.plain_settings,
+        settings=_settings(study),
         disclosures=disclosures_hash(study),
         roster=hash_of(sorted(party.key for party in study.terms.parties.values() if party.data)),
         needs_every_site=roles is None or roles.quorum == len(roles.sites),
@@ -128,6 +134,13 @@ def _terms(
         files=[str(file) for file in holding.files] if holding and holding.files else None,
         mapping=holding.mapping if holding else {},
     )
+
+
+def _settings(study: Study) -> dict[str, Any]:
+    """With the hold-out, since two runs that hold out other people differ by those people."""
+    terms = study.terms.publication
+    shares = terms.shares if terms and HELD_OUT in study.disclosures else None
+    return {**study.plain_settings, "hold_out": shares}
 
 
 def disclosures_hash(study: Study) -> str:

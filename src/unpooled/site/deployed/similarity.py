@@ -51,8 +51,13 @@ def _lost(folder: Path) -> Refusal:
     return Refusal("An earlier cohort's record is missing or changed.", "Restore this folder.", file=folder)
 
 
-def resemblances(new: Approval, cohort: Cohort, earlier: Iterable[Standing], least: int) -> Iterator[str]:
-    """A sentence for each approval that has been used, or still could be, and that `new` is too close to."""
+def resemblances(
+    new: Approval, cohort: Cohort, earlier: Iterable[Standing], least: int, *, rounds_at_random: bool
+) -> Iterator[str]:
+    """A sentence for each approval that has been used, or still could be, and that `new` is too close to.
+
+    If the study `rounds_at_random`, as `svd` does, even an exact repeat gives another result.
+    """
     for standing in earlier:
         old = standing.approval
         counts = standing.sent or (standing.state == "valid" and old.study != new.study)
@@ -62,8 +67,15 @@ def resemblances(new: Approval, cohort: Cohort, earlier: Iterable[Standing], lea
         which = f"{old.name!r}, which was approved on {standing.given} and {fate}"
         if 0 < (people := cohort.difference(old.cohort)) < least:
             yield f"This site's cohort differs in only {people} of its people from that of {which}."
-        elif people == 0 and old.analysis == new.analysis and (changes := _changes(old, new)):
+        if people or old.analysis != new.analysis:
+            continue
+        if changes := _changes(old, new):
             yield f"This study repeats {which}, on the same people but with {changes}."
+        elif rounds_at_random and standing.closed == "finished":
+            yield (
+                f"This study repeats {which}. The two results would differ only in their rounding, which shows "
+                "up to `rank` more directions of the covariance."
+            )
 
 
 def _changes(old: Approval, new: Approval) -> str:
