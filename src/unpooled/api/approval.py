@@ -69,7 +69,7 @@ def approve(
 
 def _check_sheet(sheet: Out, data: tuple[Data, ...], *, force: bool) -> None:
     if sheet is not None:
-        refuse_to_replace_input(Path(sheet), data)
+        refuse_to_replace_input(Path(sheet), sources_of(list(data)) if data else ())
         refuse_to_overwrite(Path(sheet), force=force)
 
 

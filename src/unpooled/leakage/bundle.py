@@ -17,8 +17,7 @@ from unpooled.network.identity import Directory
 from unpooled.report.folder import Report
 from unpooled.report.record import Signatures
 from unpooled.report.result import Result
-from unpooled.secure.trust import listed
-from unpooled.wording import long_date
+from unpooled.wording import listed, long_date
 
 MARKER = "release.json"
 _RESTORE = "Restore the result's folder as it was written, or run the study again."

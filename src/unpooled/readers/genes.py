@@ -5,7 +5,7 @@ Rows that end up with one identifier are one gene.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ import pandas as pd
 from unpooled.arrays import Integers
 from unpooled.errors import Refusal, nearest
 from unpooled.limits import Limit
+from unpooled.wording import listed
 
 GENES = Limit("genes", 500_000, "Check that the file holds genes, not peaks or transcripts.")
 
@@ -80,7 +81,8 @@ def identify_genes(
     kept = [None if fault else bare.get(name, name) for name, fault in zip(names, faults, strict=True)]
     positions, genes = pd.Index(kept, dtype=object).factorize()
     if len(repeated := genes[np.bincount(positions[positions >= 0], minlength=len(genes)) > 1]):
-        notes.append(f"Rows that name one gene were merged for {len(repeated):,} genes: {_some(repeated)}.")
+        examples = listed(sorted(repeated), 5)
+        notes.append(f"Rows that name one gene were merged for {len(repeated):,} genes: {examples}.")
     left_out = lost.value_counts(sort=False).reset_index()
     return GeneAxis(genes, positions.astype(np.int64), left_out, tuple(notes))
 
@@ -128,8 +130,3 @@ def _marked_repeats(names: Sequence[str]) -> dict[str, str]:
         if stem in present and (number == "1" or f"{stem}{mark}{int(number) - 1}" in original):
             original[match[0]] = stem
     return original
-
-
-def _some(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return ", ".join(ordered[:5]) + (", ..." if len(ordered) > 5 else "")

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from unpooled.arrays import Mask
+from unpooled.arrays import Integers, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +21,9 @@ class Records:
     notes: tuple[str, ...]
     """What the reader found and did. Stays at the site."""
 
-    def take(self, rows: Mask) -> Self:
+    def take(self, rows: Mask | Integers) -> Self:
         """These rows only. A subclass with arrays of its own extends this."""
-        return replace(self, table=self.table.loc[np.asarray(rows, dtype=bool)])
+        return replace(self, table=self.table.iloc[np.asarray(rows)])
 
     def digest(self) -> bytes:
         """SHA-256 of the checked content, whatever file it came from."""

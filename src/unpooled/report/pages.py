@@ -11,8 +11,8 @@ from unpooled.analyses.story import Section, Story, Table
 from unpooled.report import html
 from unpooled.report.record import Record
 from unpooled.secure.disclosure import Point
-from unpooled.secure.trust import collusions, incidentals, listed
-from unpooled.wording import long_date
+from unpooled.secure.trust import collusions, incidentals
+from unpooled.wording import listed, long_date
 
 _MODES = {
     "pooled": "pooled on one machine, without cryptography",

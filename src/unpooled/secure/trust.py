@@ -1,8 +1,9 @@
 """What the holders of roles learn along the way, and who would have to collude to learn more, in words."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from unpooled.secure.roles import Roles
+from unpooled.wording import listed
 
 
 def collusions(roles: Roles | None, operations: Collection[str]) -> Iterator[str]:
@@ -38,8 +39,3 @@ def incidentals(roles: Roles | None, operations: Collection[str]) -> Iterator[st
             f"The sites and the matcher{f' ({roles.matcher})' if roles else ''} learn the length of each site's "
             "list of donors, rounded up to a multiple of 64, and how many donors all sites hold."
         )
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = [*names[:12], f"{len(names) - 12:,} more"] if len(names) > 13 else list(names)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

@@ -109,4 +109,5 @@ def split_by(study: Study, data: Records, column: str) -> Mapping[str, Records]:
 def _split(data: Records, site: np.ndarray, names: Sequence[str]) -> dict[str, Records]:
     """What the reader left out belongs to no site, so the first alone lists it."""
     rest = replace(data, left_out=data.left_out[:0])
-    return {name: (rest if number else data).take(site == number) for number, name in enumerate(names)}
+    rows = pd.Series(site).groupby(site).indices
+    return {name: (rest if number else data).take(rows[number]) for number, name in enumerate(names)}

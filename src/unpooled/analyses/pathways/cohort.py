@@ -42,6 +42,8 @@ class Cohort:
     people: People
     """Of this site's own samples."""
     shared_genes: pd.Index
+    library: pd.Index | None
+    """The shared genes, if the values were counts and have been scaled by their total."""
     genes: pd.Index
     """The shared genes that are in some set, sorted by name."""
     values: Floats
@@ -103,16 +105,15 @@ async def assemble(consortium: Consortium, settings: PathwaysSettings, data: Exp
     panel = data.genes[data.genes.isin(parts[-1].genes)]
     alignment = await align_genes(consortium, panel)
     shared, genes = alignment.genes, alignment.genes[alignment.genes.isin(in_sets)]
+    library = shared if settings.scale == "counts" else None
     if consortium.is_site:
-        values = np.vstack(
-            [log_values(part, genes, shared if settings.scale == "counts" else None) for part in parts]
-        )
+        values = np.vstack([log_values(part, genes, library) for part in parts])
     else:
         values = np.empty((0, len(genes)))
     lost = len(data.genes) - len(shared) if consortium.is_site else 0
     others = "another site or the public file" if settings.public else "another site"
     notes = [f"{lost:,} genes were left out because {others} lacks them."] if lost else []
-    return Cohort(size, people, shared, genes, values, notes)
+    return Cohort(size, people, shared, library, genes, values, notes)
 
 
 def log_values(data: Expression, genes: pd.Index, library: pd.Index | None) -> Floats:

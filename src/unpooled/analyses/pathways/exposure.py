@@ -10,12 +10,10 @@ from unpooled.analyses.association_story import association_findings, associatio
 from unpooled.analyses.exposure import ModelExposure, Profiles, Variant, two_figures
 from unpooled.analyses.findings import Part
 from unpooled.analyses.pathways import figures
-from unpooled.analyses.pathways.cohort import log_values
 from unpooled.analyses.pathways.model import Model, scores_table
 from unpooled.analyses.pathways.results import NAMING_FDR
 from unpooled.analyses.pathways.settings import PathwaysSettings
 from unpooled.analyses.story import Section, Story, Table
-from unpooled.arrays import Floats
 from unpooled.readers.expression import Expression, read_expression
 from unpooled.readers.mapping import SiteMapping
 
@@ -34,20 +32,15 @@ def publishable(settings: PathwaysSettings, shared: Part) -> list[str]:
     return latent.loc[~latent["follows_one_person"], "lv"].tolist()
 
 
-def _log_values(settings: PathwaysSettings, shared: Part, model: Model, data: Expression) -> Floats:
-    library = pd.Index(shared.tables["library_genes"]["gene"]) if settings.scale == "counts" else None
-    return log_values(data, model.genes, library)
-
-
 def profiles(settings: PathwaysSettings, shared: Part, data: Expression) -> Profiles:
     model = Model.of(shared)
-    values = (_log_values(settings, shared, model, data) - model.means) / model.deviations
+    values = (model.values_of(data) - model.means) / model.deviations
     return Profiles(np.nan_to_num(values), np.ones(len(values), bool), weighted=False)
 
 
 def scores(settings: PathwaysSettings, shared: Part, data: Expression) -> pd.DataFrame:
     model = Model.of(shared)
-    return scores_table(data.table.index, model.score(_log_values(settings, shared, model, data)))
+    return scores_table(data.table.index, model.score(model.values_of(data)))
 
 
 def public(settings: PathwaysSettings, shared: Part) -> Expression | None:

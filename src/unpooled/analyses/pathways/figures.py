@@ -10,6 +10,7 @@ import pandas as pd
 from unpooled.analyses.pathways.results import NAMING_FDR, TOP_GENES
 from unpooled.analyses.pathways.solver import SEARCH_EVERY, TOLERANCE
 from unpooled.analyses.story import SEQUENTIAL, Plot
+from unpooled.wording import shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,18 +18,15 @@ if TYPE_CHECKING:
 MOST_LATENT = 30
 MOST_SETS = 40
 MOST_PANELS = 6
+LONGEST_NAME = 44
 
 
 def labels(latent: pd.DataFrame) -> dict[str, str]:
     """`LV3 (SET)` for a latent variable with a name, and `LV3` for the others."""
     return {
-        row.lv: row.lv if pd.isna(row.name) else f"{row.lv} ({_short(row.name)})"
+        row.lv: row.lv if pd.isna(row.name) else f"{row.lv} ({shortened(row.name, LONGEST_NAME)})"
         for row in latent.itertuples()
     }
-
-
-def _short(name: str, most: int = 44) -> str:
-    return name if len(name) <= most else f"{name[: most - 13]}…{name[-12:]}"
 
 
 def heatmap(links: pd.DataFrame) -> Plot:
@@ -57,7 +55,9 @@ def _draw_heatmap(weights: pd.DataFrame, significant: pd.DataFrame, figure: "Fig
     rows, columns = np.nonzero(significant)
     axes.scatter(columns + 0.5, rows + 0.5, s=14, color="white", edgecolors="black", linewidths=0.7)
     axes.set_xticks(np.arange(weights.shape[1]) + 0.5, weights.columns, rotation=90, fontsize=7.5)
-    axes.set_yticks(np.arange(len(weights)) + 0.5, [_short(name) for name in weights.index], fontsize=7.5)
+    axes.set_yticks(
+        np.arange(len(weights)) + 0.5, [shortened(name, LONGEST_NAME) for name in weights.index], fontsize=7.5
+    )
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -81,7 +81,7 @@ def _draw_top_genes(panels: dict[str, pd.Series], figure: "Figure") -> None:
     for number, (title, genes) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(-(-len(panels) // 3), 3, number)
         axes.barh(range(len(genes)), genes)
-        axes.set_yticks(range(len(genes)), [_short(gene, 20) for gene in genes.index])
+        axes.set_yticks(range(len(genes)), [shortened(gene, 20) for gene in genes.index])
         axes.set_title(title, fontsize=7.5)
         axes.locator_params(axis="x", nbins=3)
         axes.tick_params(labelsize=7.5)

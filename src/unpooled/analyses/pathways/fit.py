@@ -23,19 +23,20 @@ from unpooled.secure.consortium import Consortium
 
 
 async def fit(consortium: Consortium, settings: PathwaysSettings, data: Expression) -> Findings:
+    # Align the genes by name, and standardise them on pooled means and deviations.
     cohort = await assemble(consortium, settings, data)
     scaling = await agree_on_scaling(consortium, settings, cohort)
+
+    # Open a factor of Y Y' to the lead, who fits Z and U and tests the gene sets.
     training = await _train(consortium, settings, cohort, scaling)
+    model = _model(cohort, scaling, training) if training else None
 
+    # Each site finds its own B, and keeps it.
     latent = await consortium.decide(DIMENSIONS, lambda: training.solution.rank if training else 0, int) or 0
-    model, scores = None, np.empty((0, latent))
-    if training:
-        solution = training.solution
-        model = Model(
-            cohort.genes[scaling.kept], scaling.means, scaling.deviations, solution.loadings, solution.l2
-        )
-        scores = model.score(cohort.values[: len(data.table)].compress(scaling.kept, axis=1))
+    own = cohort.values[: len(data.table)]
+    scores = model.score(own.compress(scaling.kept, axis=1)) if model else np.empty((0, latent))
 
+    # Test each latent variable against the site and the phenotype.
     phenotype, people, fewest = None, cohort.people, settings.min_donors
     if settings.phenotype:
         phenotype = await agree_on_phenotype(consortium, data.table[settings.phenotype], people, fewest)
@@ -45,6 +46,11 @@ async def fit(consortium: Consortium, settings: PathwaysSettings, data: Expressi
         return Findings(Part())
     shared = results.shared_part(settings, cohort, scaling, training, model, associations)
     return Findings(shared, results.local_part(settings, data, cohort, scores))
+
+
+def _model(cohort: Cohort, scaling: Scaling, training: Training) -> Model:
+    genes, solution = cohort.genes[scaling.kept], training.solution
+    return Model(genes, scaling.means, scaling.deviations, solution.loadings, solution.l2, cohort.library)
 
 
 async def _train(

@@ -15,6 +15,7 @@ from unpooled.errors import Refusal
 from unpooled.readers.expression import Expression, read_expression
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, describe
+from unpooled.wording import listed
 
 LEAST_PRESENT = 0.2
 LEAST_OF_LIBRARY = 0.9
@@ -38,13 +39,22 @@ class Model:
     loadings: Floats
     """(genes, latent variables)"""
     l2: float
+    library: pd.Index | None
+    """If the study's values are counts: the genes by whose total they are scaled."""
 
     @classmethod
     def of(cls, shared: Part) -> Self:
         loadings = shared.tables["loadings"].set_index("gene")
         scaling = shared.tables["genes"].set_index("gene").loc[loadings.index]
         means, deviations = scaling["mean"].to_numpy(), scaling["sd"].to_numpy()
-        return cls(loadings.index, means, deviations, loadings.to_numpy(), shared.summary["l2"])
+        library = (
+            pd.Index(shared.tables["library_genes"]["gene"]) if "library_genes" in shared.tables else None
+        )
+        return cls(loadings.index, means, deviations, loadings.to_numpy(), shared.summary["l2"], library)
+
+    def values_of(self, data: Expression) -> Floats:
+        """(samples, genes), as logs."""
+        return log_values(data, self.genes, self.library)
 
     def score(self, values: Floats) -> Floats:
         """PLIER's B, as (samples, latent variables), from log `values` (samples, genes).
@@ -74,7 +84,7 @@ def project(
     """Score new samples, one or many, with the training means and deviations."""
     model = Model.of(shared)
     data = read_expression(sources, scale=settings.scale, known_genes=set(model.genes), mapping=mapping)
-    library = pd.Index(shared.tables["library_genes"]["gene"]) if settings.scale == "counts" else None
+    library = model.library
     if library is not None and (share := library.isin(data.genes).mean()) < LEAST_OF_LIBRARY:
         raise Refusal(
             f"Counts are scaled by their total over {len(library):,} genes, and this file has only {share:.0%} "
@@ -82,7 +92,7 @@ def project(
             "Give counts for all genes, unfiltered. The result's library_genes.csv lists those needed.",
             file=describe(sources[0]),
         )
-    values = log_values(data, model.genes, library)
+    values = model.values_of(data)
     present = ~np.isnan(values)
     if (sparse := present.mean(axis=1) < LEAST_PRESENT).all():
         cause = f"No sample has even {LEAST_PRESENT:.0%} of the model's {len(model.genes):,} genes."
@@ -104,12 +114,12 @@ def _gene_notes(model: Model, in_samples: Mask) -> list[str]:
     lacking = model.genes[~present][np.argsort(-weight[~present].sum(axis=1), kind="stable")]
     notes = [
         f"{len(lacking):,} of the model's {len(present):,} genes are missing, the weightiest first: "
-        f"{_some(lacking)}. Samples were scored on the others."
+        f"{listed(lacking)}. Samples were scored on the others."
     ]
     if (weak := weight[present].sum(axis=0) < weight.sum(axis=0) / 2).any():
         names = pd.Index(latent_names(len(weak)))[weak]
         notes.append(
-            f"The missing genes carry over half the weight of {_some(names)}: distrust those scores."
+            f"The missing genes carry over half the weight of {listed(names)}: distrust those scores."
         )
     return notes
 
@@ -124,11 +134,7 @@ def _sample_notes(model: Model, data: Expression, values: Floats, sparse: Mask) 
         "Far from the training data, as samples from another platform or normalisation are, so that scores "
         "cannot be compared with the study's": squares > FAR**2 * present.sum(axis=1),
     }
-    notes = [f"{what}: {_some(data.table.index[which])}." for what, which in samples.items() if which.any()]
+    notes = [f"{what}: {listed(data.table.index[which])}." for what, which in samples.items() if which.any()]
     return notes + [
-        f"Left out, as {why}: {_some(pd.Index(ids))}." for why, ids in data.left_out.groupby("reason")["id"]
+        f"Left out, as {why}: {listed(ids)}." for why, ids in data.left_out.groupby("reason")["id"]
     ]
-
-
-def _some(names: pd.Index) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")

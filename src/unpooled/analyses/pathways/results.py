@@ -51,8 +51,8 @@ def shared_part(
     }
     if settings.phenotype:
         tables["associations"] = associations.tests.rename(columns={"program": "lv"})
-    if settings.scale == "counts":
-        tables["library_genes"] = pd.DataFrame({"gene": cohort.shared_genes})
+    if model.library is not None:
+        tables["library_genes"] = pd.DataFrame({"gene": model.library})
     summary = {
         **asdict(cohort.size),
         "shared_genes": len(cohort.shared_genes),

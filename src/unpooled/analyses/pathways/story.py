@@ -1,5 +1,7 @@
 """What the reports of a pathways study say."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from unpooled.analyses.association_story import (
@@ -36,7 +38,11 @@ def story(settings: PathwaysSettings, shared: Part) -> Story:
         found += association_findings(labelled, settings.phenotype)
         strongest = tests.sort_values("p")["program"].unique()[:MOST_ASSOCIATIONS]
         sections.append(association_section(tests[tests["program"].isin(strongest)], settings.phenotype))
-    distrust = [*association_cautions(_as_programs(latent), tests), *_cautions(settings, shared)]
+    distrust = [
+        *association_cautions(_as_programs(latent), tests),
+        *_doubts_of_fit(settings, shared),
+        *_doubts_of_data(settings, shared),
+    ]
     return Story(found, distrust, [*sections, _convergence(settings, shared), _genes(shared)])
 
 
@@ -74,35 +80,45 @@ def _findings(shared: Part) -> list[str]:
     return found
 
 
-def _cautions(settings: PathwaysSettings, shared: Part) -> list[str]:
+def _doubts_of_fit(settings: PathwaysSettings, shared: Part) -> Iterator[str]:
     summary, dead = shared.summary, shared.summary["dead_latent_variables"]
-    with_a_set = shared.tables["gene_sets"]["lv"].nunique() / summary["rank"]
-    lost = shared.tables["genes_left_out"]["reason"]
-    lost = lost[~lost.str.contains("max_genes")].value_counts()
-    applies = {
-        f"The fit reached its iteration limit of {summary['iterations']} before it settled, so the weaker latent "
-        "variables may still be moving. A lower rank usually settles sooner.": summary["stop"]
-        == "iteration limit",
-        f"The search for L3 reached the end of its grid: {with_a_set:.0%} of the latent variables have a gene "
-        f"set, where it aims for {SHARE_WITH_A_SET:.0%}.": summary["l3_at_grid_end"],
-        f"Of {summary['rank'] + dead} latent variables, {dead} died (shrank to zero) and "
-        f"{'was' if dead == 1 else 'were'} left out.": dead,
-        f"The automatic rank stopped at its cap of {MAX_AUTOMATIC_RANK}; set `rank` for more.": (
-            settings.rank is None and summary["rank"] + dead == MAX_AUTOMATIC_RANK
-        ),
-        "No genes were held out, so the p-values of gene sets, and the names that rest on them, are "
-        "optimistic.": not settings.cross_validate,
-        f"Genes were left out: {'; '.join(f'{count:,} as {why}' for why, count in lost.items())}.": len(lost),
-        f"Missing values in {summary['genes_with_missing_values']:,} of the kept genes were set to the pooled "
-        "mean for the fit.": summary["genes_with_missing_values"],
-        "Public samples were standardised together with the sites'. If they come from another platform, some "
-        "latent variables describe that difference.": summary["public_samples"],
-        f"{settings.phenotype} was not tested: fewer than two of its levels have {settings.min_donors} people.": (
-            settings.phenotype and shared.tables["associations"].empty and not summary["notes"]
-        ),
-    }
-    rare = RareGenes(**summary.get("rare_genes", {})).cautions(f"min_other_donors = {settings.min_donors}")
-    return [*(caution for caution, holds in applies.items() if holds), *rare, *summary["notes"]]
+    if summary["stop"] == "iteration limit":
+        yield (
+            f"The fit reached its iteration limit of {summary['iterations']} before it settled, so the weaker latent "
+            "variables may still be moving. A lower rank usually settles sooner."
+        )
+    if summary["l3_at_grid_end"]:
+        with_a_set = shared.tables["gene_sets"]["lv"].nunique() / summary["rank"]
+        yield (
+            f"The search for L3 reached the end of its grid: {with_a_set:.0%} of the latent variables have a gene "
+            f"set, where it aims for {SHARE_WITH_A_SET:.0%}."
+        )
+    if dead:
+        were = "was" if dead == 1 else "were"
+        yield f"Of {summary['rank'] + dead} latent variables, {dead} died (shrank to zero) and {were} left out."
+    if settings.rank is None and summary["rank"] + dead == MAX_AUTOMATIC_RANK:
+        yield f"The automatic rank stopped at its cap of {MAX_AUTOMATIC_RANK}; set `rank` for more."
+    if not settings.cross_validate:
+        yield "No genes were held out, so the p-values of gene sets, and the names that rest on them, are optimistic."
+
+
+def _doubts_of_data(settings: PathwaysSettings, shared: Part) -> Iterator[str]:
+    summary, reasons = shared.summary, shared.tables["genes_left_out"]["reason"]
+    if len(lost := reasons[~reasons.str.contains("max_genes")].value_counts()):
+        yield f"Genes were left out: {'; '.join(f'{count:,} as {why}' for why, count in lost.items())}."
+    if incomplete := summary["genes_with_missing_values"]:
+        yield f"Missing values in {incomplete:,} of the kept genes were set to the pooled mean for the fit."
+    if summary["public_samples"]:
+        yield (
+            "Public samples were standardised together with the sites'. If they come from another platform, some "
+            "latent variables describe that difference."
+        )
+    if settings.phenotype and shared.tables["associations"].empty and not summary["notes"]:
+        yield f"{settings.phenotype} was not tested: fewer than two of its levels have {settings.min_donors} people."
+    yield from RareGenes(**summary.get("rare_genes", {})).cautions(
+        f"min_other_donors = {settings.min_donors}"
+    )
+    yield from summary["notes"]
 
 
 def _gene_sets(settings: PathwaysSettings, shared: Part) -> Section:

@@ -1,5 +1,6 @@
 """What follows the fit: the scree, associations and enrichment, and the tables of the result."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import numpy as np
@@ -95,27 +96,33 @@ def _variance(settings: ProgramSettings, fitted: Fitted) -> pd.DataFrame:
     return pd.DataFrame(sizes | dict(zip(settings.programs, explained.T, strict=True)))
 
 
-def _cautions(settings: ProgramSettings, fitted: Fitted) -> list[str]:
-    scaling, by_donors = fitted.model.scaling, settings.split == "donors"
-    unused = settings.listed_genes.difference(scaling.genes).tolist()
-    empty = np.array(settings.cell_types)[~scaling.weight.any(axis=1)].tolist()
-    cautions = {
-        "Two programs are too alike in strength to be told apart. Try another rank.": fitted.programs.found.tied,
-        f"Tucker had not converged after {settings.sweeps} sweeps. More `sweeps` would disclose more.": (
-            not fitted.programs.converged
-        ),
-        f"{len(unused)} of the listed genes could not be used, such as {', '.join(unused[:5])}.": unused,
-        f"No gene of {', '.join(empty)} could be used, so that cell type plays no part.": empty,
-        "There is only one batch, so nothing was corrected.": by_donors and fitted.tensor.batches == 1,
-        f"{settings.phenotype!r} was neither tested nor protected: it needs numbers, or two levels with "
-        f"{settings.min_donors} people each.": settings.phenotype and not fitted.phenotype,
-        "Associations put missing cell types at the mean, so they differ a little from the pooled ones: one site "
-        f"holds all but a few of the people who lack a type. {ALLOW_IT}": fitted.cohort.few_incomplete
-        and fitted.cohort.census.incomplete_people >= settings.min_donors,
-        "Batch correction protected the phenotype, which makes its overall p-values too small if batches "
-        "differ in phenotype.": settings.batch and fitted.phenotype and fitted.tensor.batches != 1,
-    }
-    return [caution for caution, applies in cautions.items() if applies]
+def _cautions(settings: ProgramSettings, fitted: Fitted) -> Iterator[str]:
+    scaling, cohort, batches = fitted.model.scaling, fitted.cohort, fitted.tensor.batches
+    if fitted.programs.found.tied:
+        yield "Two programs are too alike in strength to be told apart. Try another rank."
+    if not fitted.programs.converged:
+        yield f"Tucker had not converged after {settings.sweeps} sweeps. More `sweeps` would disclose more."
+    if unused := settings.listed_genes.difference(scaling.genes).tolist():
+        yield f"{len(unused)} of the listed genes could not be used, such as {', '.join(unused[:5])}."
+    if empty := np.array(settings.cell_types)[~scaling.weight.any(axis=1)].tolist():
+        yield f"No gene of {', '.join(empty)} could be used, so that cell type plays no part."
+    if settings.split == "donors" and batches == 1:
+        yield "There is only one batch, so nothing was corrected."
+    if settings.phenotype and not fitted.phenotype:
+        yield (
+            f"{settings.phenotype!r} was neither tested nor protected: it needs numbers, or two levels with "
+            f"{settings.min_donors} people each."
+        )
+    if cohort.few_incomplete and cohort.census.incomplete_people >= settings.min_donors:
+        yield (
+            "Associations put missing cell types at the mean, so they differ a little from the pooled ones: one site "
+            f"holds all but a few of the people who lack a type. {ALLOW_IT}"
+        )
+    if settings.batch and fitted.phenotype and batches != 1:
+        yield (
+            "Batch correction protected the phenotype, which makes its overall p-values too small if batches "
+            "differ in phenotype."
+        )
 
 
 def _local(settings: ProgramSettings, fitted: Fitted) -> Part:

@@ -1,5 +1,6 @@
 """The `[programs]` table of a study file."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -47,25 +48,30 @@ class ProgramSettings(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        tucker, by_types = self.model == "tucker", self.split == "cell-types"
-        faults = {
-            "`cell_types` lists a name twice.": len(set(map(fold, self.cell_types))) < len(self.cell_types),
-            'The model "tucker" needs `gene_rank`; twice `rank` is usual.': tucker and not self.gene_rank,
-            '`gene_rank` needs model = "tucker".': self.gene_rank and not tucker,
-            "`rank` cannot exceed `gene_rank` times the number of cell types.": self.gene_rank
-            and self.rank > self.gene_rank * len(self.cell_types),
-            "`gene_rank` cannot exceed `rank` times the number of cell types.": self.gene_rank
-            and self.gene_rank > self.rank * len(self.cell_types),
-            '`local_rank` needs split = "donors" and model = "svd".': self.local_rank
-            and (tucker or by_types),
-            "`local_rank` must be `rank` or more.": self.local_rank and self.local_rank < self.rank,
-            "When sites hold cell types, all donors are at every site: name a column as `batch`.": by_types
-            and self.batch == BY_SITE,
-            "`batch` and `phenotype` cannot be the same column.": self.batch and self.batch == self.phenotype,
-        }
-        if found := [fault for fault, holds in faults.items() if holds]:
-            raise ValueError(" ".join(found))
+        if faults := list(self._faults()):
+            raise ValueError(" ".join(faults))
         return self
+
+    def _faults(self) -> Iterator[str]:
+        tucker, by_types, types = self.model == "tucker", self.split == "cell-types", len(self.cell_types)
+        if len(set(map(fold, self.cell_types))) < types:
+            yield "`cell_types` lists a name twice."
+        if tucker and not self.gene_rank:
+            yield 'The model "tucker" needs `gene_rank`; twice `rank` is usual.'
+        if self.gene_rank and not tucker:
+            yield '`gene_rank` needs model = "tucker".'
+        if self.gene_rank and self.rank > self.gene_rank * types:
+            yield "`rank` cannot exceed `gene_rank` times the number of cell types."
+        if self.gene_rank and self.gene_rank > self.rank * types:
+            yield "`gene_rank` cannot exceed `rank` times the number of cell types."
+        if self.local_rank and (tucker or by_types):
+            yield '`local_rank` needs split = "donors" and model = "svd".'
+        if self.local_rank and self.local_rank < self.rank:
+            yield "`local_rank` must be `rank` or more."
+        if by_types and self.batch == BY_SITE:
+            yield "When sites hold cell types, all donors are at every site: name a column as `batch`."
+        if self.batch and self.batch == self.phenotype:
+            yield "`batch` and `phenotype` cannot be the same column."
 
     @property
     def listed_genes(self) -> pd.Index:

@@ -11,6 +11,7 @@ from unpooled.analyses.story import COLOURS
 from unpooled.analyses.survival.cox import term_name
 from unpooled.analyses.survival.rules import axis_rounding
 from unpooled.analyses.survival.settings import SurvivalSettings
+from unpooled.wording import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +40,7 @@ def group_name(settings: SurvivalSettings, label: str) -> str:
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 9]}…{name[-8:]}"
+    return shortened(name, _LONGEST_LABEL)
 
 
 def _style(settings: SurvivalSettings, label: str) -> dict[str, Any]:

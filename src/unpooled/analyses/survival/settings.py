@@ -1,7 +1,7 @@
 """The `[survival]` table of a study file, and what a run with it opens."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -87,28 +87,32 @@ class SurvivalSettings(Settings):
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
+        if faults := list(self._faults()):
+            raise ValueError(". ".join(faults))
+        return self
+
+    def _faults(self) -> Iterator[str]:
         per_point = len(self.layout.groups) * (1 + len(self.causes) + (self.entry is not None))
         points, most = self.horizon / self.layout.grid.step, (CELLS.most - 1) // per_point - 2
-        rules = {
-            "Give `group` and `groups` together: a column, and all of its labels": (
-                bool(self.group) == bool(self.groups)
-            ),
-            "`rmst` is past the `horizon`. Lower it, or lengthen the horizon": (self.rmst or 0)
-            <= self.horizon,
-            "`step` is longer than the `horizon`": points >= 1,
-            f"The grid has {points:,.0f} points, and the limit with these groups and events is {most:,}. "
-            "Lengthen `step`, or shorten the `horizon`": points <= most,
-            "Each key of `levels` must be listed in `covariates`": set(self.levels) <= set(self.covariates),
-            "A covariate with levels needs two or more": all(
-                levels is None or len(levels) > 1 for levels in self.covariate_levels.values()
-            ),
-            "`strata` is for the Cox model, so it needs `covariates`": not self.strata
-            or bool(self.covariates),
-            f"The Cox model is past the limit of {MOST_TERMS} terms": len(self.terms) <= MOST_TERMS,
-        }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
-            raise ValueError(". ".join(broken))
-        return self
+        if bool(self.group) != bool(self.groups):
+            yield "Give `group` and `groups` together: a column, and all of its labels"
+        if self.rmst and self.rmst > self.horizon:
+            yield "`rmst` is past the `horizon`. Lower it, or lengthen the horizon"
+        if points < 1:
+            yield "`step` is longer than the `horizon`"
+        if points > most:
+            yield (
+                f"The grid has {points:,.0f} points, and the limit with these groups and events is {most:,}. "
+                "Lengthen `step`, or shorten the `horizon`"
+            )
+        if set(self.levels) - set(self.covariates):
+            yield "Each key of `levels` must be listed in `covariates`"
+        if any(levels is not None and len(levels) < 2 for levels in self.covariate_levels.values()):
+            yield "A covariate with levels needs two or more"
+        if self.strata and not self.covariates:
+            yield "`strata` is for the Cox model, so it needs `covariates`"
+        if len(self.terms) > MOST_TERMS:
+            yield f"The Cox model is past the limit of {MOST_TERMS} terms"
 
 
 def _distinct(what: str, labels: Iterable[str]) -> None:

@@ -50,8 +50,9 @@ class Pseudobulk(Records):
         genes = pd.Index([], dtype=object)
         return cls(empty_table(columns), leave_out(), (), genes, tuple(cell_types), counts, n_cells)
 
-    def take(self, rows: Mask) -> Self:
-        counts, n_cells = (np.compress(rows, array, axis=1) for array in (self.counts, self.n_cells))
+    def take(self, rows: Mask | Integers) -> Self:
+        places = np.arange(len(self.table))[rows]
+        counts, n_cells = (array.take(places, axis=1) for array in (self.counts, self.n_cells))
         return replace(super().take(rows), counts=counts, n_cells=n_cells)
 
     def take_cell_types(self, names: Sequence[str]) -> Self:

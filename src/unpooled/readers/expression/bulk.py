@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from unpooled.arrays import Floats, Mask
+from unpooled.arrays import Floats, Integers, Mask
 from unpooled.errors import Refusal, noting, refuse_all
 from unpooled.readers.expression.matrices import Matrix, check_matrix_size, from_anndata, is_anndata, stack
 from unpooled.readers.expression.matrix_tables import from_table
@@ -36,8 +36,8 @@ class Expression(Records):
     def empty(cls, columns: Iterable[str] = ()) -> Self:
         return cls(empty_table(columns), leave_out(), (), pd.Index([], dtype=object), np.empty((0, 0)))
 
-    def take(self, rows: Mask) -> Self:
-        return replace(super().take(rows), values=self.values[np.asarray(rows, dtype=bool)])
+    def take(self, rows: Mask | Integers) -> Self:
+        return replace(super().take(rows), values=self.values[rows])
 
 
 def read_expression(

@@ -18,6 +18,7 @@ from unpooled.readers.labels import MISSING, fold, fold_name, label
 from unpooled.readers.tables.columns import Table, as_texts
 from unpooled.readers.tables.layout import is_number
 from unpooled.readers.tables.lines import read_lines
+from unpooled.wording import listed
 
 _NAMING = (*SYMBOL_COLUMNS, "gene", "gene_id", "name", "description", "entrez", "entrez_id", "entrez_gene_id")
 _TOTALS = ("total", "sum", "mean", "average")
@@ -48,10 +49,8 @@ def from_table(table: Table, known_genes: Set[str], sample_columns: Collection[s
     table = _with_header(_without_gct_metadata(table), known_genes)
     frame, text = table.frame, _text_columns(table.frame)
     if text[1:2].any() and not frame.columns[0] and all(label(cell).isdigit() for cell in frame.iloc[:20, 0]):
-        table, text = (
-            replace(table, frame=frame.iloc[:, 1:]),
-            text[1:],
-        )  # R and pandas write row numbers unasked.
+        # R and pandas write row numbers unasked.
+        table, text = replace(table, frame=frame.iloc[:, 1:]), text[1:]
     if _genes_are_in_header(table.frame, text, known_genes):
         return _samples_by_row(table, text, sample_columns)
     return _genes_by_row(table, text)
@@ -71,7 +70,7 @@ def _genes_by_row(table: Table, text: Mask) -> Matrix:
     naming[0] |= not naming.any() or bool(_GENE_HEADER.search(frame.columns[0]))
     annotation = naming | _among(frame.columns, _MEASURING)
     if annotation.sum() > 1:
-        notes.append(f"These columns are not samples: {_some(frame.columns[annotation])}.")
+        notes.append(f"These columns are not samples: {listed(map(repr, frame.columns[annotation]), 20)}.")
     if annotation.all():
         raise Refusal("No column holds numbers.", _LAYOUT, file=table.file)
     first, *others = (_gene_names(frame.iloc[:, at]) for at in np.flatnonzero(naming))
@@ -97,10 +96,10 @@ def _samples_by_row(table: Table, text: Mask, sample_columns: Collection[str]) -
     identifying = np.array([bool(SAMPLE_COLUMN.search(name)) for name in columns])
     about = text | identifying | columns.isin([*asked, "", *_SUMMARY_ROWS])
     if about.sum() > 1:
-        notes.append(f"These columns are not genes: {_some(columns[about])}.")
+        notes.append(f"These columns are not genes: {listed(map(repr, columns[about]), 20)}.")
     samples = _row_names(table, about[0], identifying)
     if (totals := _among(samples, _TOTALS)).any():
-        notes.append(f"These rows are not samples: {_some(samples[totals])}.")
+        notes.append(f"These rows are not samples: {listed(map(repr, samples[totals]), 20)}.")
         table, samples = table.take(~totals), samples[~totals]
     check_matrix_size(len(samples), int((~about).sum()), table.file)
     values = table.matrix(_only(table.frame, ~about)).T
@@ -119,10 +118,6 @@ def _row_names(table: Table, in_first: bool, identifying: Mask) -> pd.Index:
     else:
         names = [f"row {row}" for row in frame.index]
     return pd.Index(names, dtype=object)
-
-
-def _some(names: pd.Index) -> str:
-    return ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
 
 
 def _only(frame: pd.DataFrame, columns: Mask) -> pd.DataFrame:

@@ -68,9 +68,8 @@ def _convert(columns: Sequence[pd.Series], decimal: str | None, delimiter: str |
         fault.position = written[place] * rows + row
         raise
     for place, at in enumerate(written):
-        np.fmax(
-            values[at], parsed.slice(place * rows, rows).to_numpy(), out=values[at]
-        )  # the one that is not NaN
+        # Of a true number and a parsed one, this takes the one that is not NaN.
+        np.fmax(values[at], parsed.slice(place * rows, rows).to_numpy(), out=values[at])
     return values
 
 

@@ -15,9 +15,8 @@ from unpooled.readers.tables.sizes import check_size
 def read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> pd.DataFrame:
     """The sheet that is named, or else the one with the most `expected` columns, indexed by row number."""
     with CalamineWorkbook.from_path(path) as book:
-        listed = [
-            each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
-        ]  # not charts
+        # Charts are sheets too.
+        listed = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         names = [name for name in listed if sheet is None or fold(name) == fold(sheet)]
         if sheet is not None and not names:
             cause = f"There is no sheet {sheet!r}. {nearest(sheet, listed)}"

@@ -15,10 +15,9 @@ from unpooled.network.broker.board import Note, State
 from unpooled.network.broker.connection import Route
 from unpooled.network.broker.session import HEARTBEAT_SECONDS, Session, told
 from unpooled.network.mailbox import Paused
-from unpooled.secure.trust import listed
 from unpooled.site.deployed.home import Home
 from unpooled.site.study import Study
-from unpooled.wording import long_date
+from unpooled.wording import listed, long_date
 
 T = TypeVar("T")
 _QUIET_SECONDS = 2  # a shorter wait is not worth a word

@@ -9,11 +9,11 @@ from pathlib import Path
 from unpooled.analyses.story import Section, Story
 from unpooled.files import atomic_file
 from unpooled.report import html
+from unpooled.report.text import as_text
 from unpooled.secure.disclosure import Point
 from unpooled.site.deployed.approval import Proposal
 from unpooled.site.deployed.clauses import clauses
 from unpooled.site.deployed.ledger import Standing
-from unpooled.site.deployed.text import as_text
 from unpooled.wording import long_date
 
 _MARKING = "For this institution's own records. Do not send it to others."

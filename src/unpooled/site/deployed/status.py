@@ -6,13 +6,12 @@ import pandas as pd
 
 from unpooled.analyses.story import Section, Table
 from unpooled.network.broker.board import Board
-from unpooled.secure.trust import listed
+from unpooled.report.text import as_text
 from unpooled.site.deployed.home import Home
 from unpooled.site.deployed.ledger import Standing
 from unpooled.site.deployed.presence import present, state_of
-from unpooled.site.deployed.text import as_text
 from unpooled.site.study import Study
-from unpooled.wording import long_date
+from unpooled.wording import listed, long_date
 
 
 @dataclass(frozen=True, repr=False)
