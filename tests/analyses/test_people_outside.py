@@ -80,3 +80,9 @@ def test_a_group_may_have_nobody_outside_a_site_or_five(others, few):
         return await leaves_few(consortium, disclosure, people.get(consortium.me, 0), 20 + others, 5)
 
     assert set(run(program, SITES, [disclosure], allowed=()).values()) == {few}
+
+
+def test_sites_are_told_the_count_only_of_genes_that_one_site_alone_has_enough_of():
+    eligible_among(np.array([[9, 9, 2], [3, 2, 2], [1, 1, 2]]), watcher=(views := Views()))
+    [told] = [seen.value for seen in views["site2"] if "doubtful-genes" in seen.step]
+    assert told.tolist() == [[0, 12, 0]]

@@ -169,3 +169,9 @@ def test_a_misspelt_key_does_not_hide_the_study_s_other_faults(command):
     Path("study.toml").write_text(STUDY.replace("time =", "tmie =").replace('unit = "days"', 'unit = "day"'))
     said = command("check study.toml --data patients.csv")[1]
     assert "Did you mean 'time'" in said and "survival.unit" in said
+
+
+def test_findings_are_printed_whatever_the_locale(patients, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    command = [sys.executable, "-m", "unpooled", *SIMULATE.split()]
+    assert "χ²" in subprocess.run(command, capture_output=True, check=True).stdout.decode()

@@ -77,6 +77,18 @@ def test_at_full_rank_the_residual_test_is_blind_and_leverage_is_not(bulk):
     assert "samples_per_gene" in [plot.name for plot in report.story.plots]
 
 
+def test_an_audit_leaves_out_the_genes_that_the_sites_would(bulk):
+    folder, expression = bulk
+    expression = expression.copy()
+    expression.iloc[:30, 12:] = 0  # seen in so few that hardly any are outside one of two sites
+
+    def genes(**settings):
+        points = unpooled.audit(pathways(folder, **settings), expression, 2).tables["samples_per_gene"]
+        return points["genes"].iloc[0]
+
+    assert (genes(), genes(min_other_donors=8)) == (300, 270)
+
+
 def test_public_data_hides_nobody_from_one_who_has_it(bulk, tmp_path):
     folder, own = bulk
     report = unpooled.audit(pathways(folder, public=folder / "public.csv"), own, out=tmp_path)

@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from membership import sites_of, study_of
-from parties import Views
+from parties import Views, run, site_names
 
-from unpooled.leakage import trial
+from unpooled.analyses.people import People
+from unpooled.leakage import disclosures, trial
 from unpooled.leakage.holding import draws
+from unpooled.leakage.subjects import Subjects
 from unpooled.secure import simulation
 from unpooled.secure.disclosure import Point
 from unpooled.secure.roles import Roles
@@ -91,3 +94,32 @@ def test_the_levels_together_open_fewer_directions_than_the_other_sites_have_peo
     few = np.isin(np.arange(261), members[:21])
     outcomes, _ = recorded(study, {"large": cohort.take(~few), "small": cohort.take(few)})
     assert outcomes["large"].consortium.opened["publication-reference"] == 2
+
+
+@pytest.mark.parametrize(
+    ("genes", "others", "earlier", "levels"),
+    [(1_000, 9, 0, 1), (1_000, 9, 2, 0), (8, 9, 0, 0), (8, 12, 0, 1)],
+)
+def test_earlier_directions_and_levels_that_watch_most_genes_use_up_the_other_people(
+    genes, others, earlier, levels
+):
+    rng, members = np.random.default_rng(0), {"site0": 60, "site1": others}
+    full = pd.DataFrame(rng.uniform(1, 1.5, (genes, 2)), columns=["P1", "P2"])
+
+    async def program(consortium):
+        people = np.arange(members.get(consortium.me, 0) + 40 * consortium.is_site)
+        rows = rng.normal(size=(len(people), genes))
+        subjects = Subjects(rows, People(people), people < 40, rows[:0], weighted=False)
+        return await trial.try_levels(consortium, full, ["P1", "P2"], subjects, 0.65, earlier)
+
+    _, attempts = run(program, site_names(2), disclosures.TRIAL)["lead"]
+    assert len(attempts) == levels
+
+
+def test_linked_donors_without_a_batch_are_not_tested(small_panel):
+    ward = np.take(["a", "b", None], np.arange(261) % 3)
+    data = replace(small_panel, table=small_panel.table.assign(ward=ward))
+    study = study_of({"hold_out": 0.4}, split="cell-types", batch="ward", phenotype=None, min_cells=1)
+    found = rehearsal.run_simulated(study, rehearsal.split_evenly(study, data, 3))
+    drawn, has_types = draws(bytes(32), data.table["person"]) <= 0.4, (data.n_cells > 0).sum(axis=0) >= 3
+    assert found.summary["publication"]["held_out"] == (drawn & has_types & pd.notna(ward)).sum()

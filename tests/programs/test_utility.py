@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from program_studies import small_cohort, study
 
 import unpooled
+from unpooled.analyses.programs import utility as cross_validation
 from unpooled.analyses.programs.utility import FEDERATED, POOLED, SINGLE
 from unpooled.errors import Refusal
 
@@ -55,3 +57,18 @@ def test_the_phenotype_must_have_two_levels():
     for plan, message in ((study(), "no `phenotype`"), (study(phenotype="site"), "exactly two levels")):
         with pytest.raises(Refusal, match=message):
             unpooled.utility(plan, data)
+
+
+def test_no_model_is_fitted_on_a_person_whom_it_is_tested_on(monkeypatch):
+    fitted, fit = Counter(), cross_validation.fit_programs
+
+    def counting(consortium, settings, data):
+        if len(settings.cell_types) > 1:
+            fitted.update((consortium.me == "pooled", person) for person in data.table["person"])
+        return fit(consortium, settings, data)
+
+    monkeypatch.setattr(cross_validation, "fit_programs", counting)
+    utility(small_cohort((20, 20), (0.5, 0.5), genes=160).data)
+    assert list(fitted.values()) == [2] * 80, (
+        "each of 40 people is in two of three folds, for both estimators"
+    )

@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from unpooled.errors import Refusal
@@ -130,6 +130,7 @@ def test_labels_that_differ_only_in_case_are_not_guessed_between(read):
     block_bytes=st.integers(40, 90),
     last=st.booleans(),
 )
+@example(notes=["x" * 20, "ab\nc,d,e"], block_bytes=40, last=True)
 def test_where_a_file_is_cut_into_pieces_changes_nothing(read, notes, block_bytes, last):
     frame = pd.DataFrame({"id": [f"P{at}" for at in range(len(notes))], "note": notes, "n": "1"})
     frame = frame[["id", "n", "note"]] if last else frame

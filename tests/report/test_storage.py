@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from unpooled.analyses.findings import Part
@@ -23,6 +23,7 @@ def test_every_cell_survives(tmp_path_factory, rows):
 
 
 @given(st.lists(st.floats() | st.floats(-2, 2) | st.floats(-1e10, 1e10), min_size=1))
+@example([1.0, -0.0, 1e-4, 9e-5, 1e9 + 0.5, 1e15 + 0.5])
 def test_floats_are_spelt_as_pandas_spells_them(tmp_path_factory, numbers):
     table, file = pd.DataFrame({"a": numbers, "b": 1}), tmp_path_factory.mktemp("table") / "table.csv"
     storage.write_table(table, file)

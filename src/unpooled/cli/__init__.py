@@ -38,6 +38,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is the command's own
         gc.set_threshold(1_000_000, 20, 20)  # importing pandas otherwise sets off hundreds of collections
         atexit.register(gc.freeze)  # and leaving, a last long one
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # a locale's may lack χ² or a label
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("--help", "-h", "--version"):
         print(SOFTWARE if name == "--version" else _overview())
