@@ -5,7 +5,8 @@ That is 8.6 GB of temporary files. Each side is one whole process on the same fo
 
 `unpooled simulate` runs every party with all cryptography, and writes the reports. A peer sums the cells, and
 takes a plain SVD of the most variable genes' log counts. It reads a file at a time, which is quicker for it than
-joining the cells first, and writes no report.
+joining the cells first, and writes no report. We and scanpy run five times in turn, and medians are compared.
+decoupler takes minutes, and runs once.
 """
 
 import argparse
@@ -14,12 +15,14 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from pseudobulk import measure
 
 DONORS, SITES, GENES, RANK = 261, 4, 20_000, 7
 TYPES = ["B", "NK", "CD4 T", "CD8 T", "cDC", "cM", "ncM"]
 STATES, PROFILES = 8, 100  # of each type, and in each state
+ROUNDS, TARGETS = 5, {"scanpy": 2, "decoupler": 10}
 
 STUDY = f'name = "Synthetic cells"\n[programs]\ncell_types = {TYPES}\nrank = {RANK}\n'
 PEER = f"""
@@ -87,16 +90,30 @@ def main():
         files = sorted(folder.glob("*.h5ad"))
         (study := folder / "study.toml").write_text(STUDY)
         print(f"{DONORS} donors, {options.cells:,} cells, {non_zeros / 1e6:.0f} million non-zeros")
-        print(f"{'':10}{'wall s':>8}{'CPU s':>8}{'MB':>7}{'ratio':>7}{'target':>7}")
-
         sites = [f"--site={file.stem}={file}" for file in files]
-        command = [sys.executable, "-m", "unpooled", "simulate", study, *sites, "--out", folder / "result"]
-        ours, cpu, megabytes = measure([*command, "--force"], 2)
-        print(f"{'unpooled':10}{ours:8.1f}{cpu:8.1f}{megabytes:7.0f}")
-        for peer, target, repeats in (("scanpy", 2, 2), ("decoupler", 10, 1)):
-            command = [options.peer_python, "-W", "ignore", "-c", PEER, peer, *files]
-            wall, cpu, megabytes = measure(command, repeats)
-            print(f"{peer:10}{wall:8.1f}{cpu:8.1f}{megabytes:7.0f}{wall / ours:7.1f}{target:7}")
+        ours = [
+            sys.executable,
+            "-m",
+            "unpooled",
+            "simulate",
+            study,
+            *sites,
+            "--out",
+            folder / "result",
+            "--force",
+        ]
+        commands = {peer: [options.peer_python, "-W", "ignore", "-c", PEER, peer, *files] for peer in TARGETS}
+        commands["unpooled"] = ours
+        runs = {name: [] for name in ("unpooled", *TARGETS)}
+        for name in ["unpooled", "scanpy"] * ROUNDS + ["decoupler"]:
+            runs[name].append(measure(commands[name], 1))
+
+    print(f"{'':10}{'wall s':>8}{'least':>8}{'most':>8}{'CPU s':>8}{'MB':>7}{'ratio':>7}{'target':>7}")
+    own = median(wall for wall, _, _ in runs["unpooled"])
+    for name, each in runs.items():
+        wall, cpu, megabytes = zip(*each, strict=True)
+        times = "".join(f"{seconds:8.1f}" for seconds in (median(wall), min(wall), max(wall), median(cpu)))
+        print(f"{name:10}{times}{max(megabytes):7.0f}{median(wall) / own:7.1f}{TARGETS.get(name, ''):7}")
     print("Memory target: under 1,000 MB a site. Here one process holds all four sites and the lead.")
 
 

@@ -1,5 +1,6 @@
 """The one reader of tables: delimited text, Excel, Parquet, SAS, SPSS, Stata and DataFrames."""
 
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -93,7 +94,9 @@ def _from_frame(given: pd.DataFrame) -> pd.DataFrame:
         values = index.get_level_values(level)
         only_counts_rows = name is None and values.dtype.kind in "iu"
         if not only_counts_rows and name not in names:
-            frame.insert(0, "" if name is None else label(name), values, allow_duplicates=True)
+            # The warning is about the caller's frame, whose blocks are not ours to join.
+            with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+                frame.insert(0, "" if name is None else label(name), values, allow_duplicates=True)
     return frame
 
 
