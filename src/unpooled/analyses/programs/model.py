@@ -89,9 +89,8 @@ def as_array(settings: ProgramSettings, table: pd.DataFrame, genes: pd.Index) ->
     """A table by `cell_type` and `gene` as (types, genes, its other columns), zero where it has no row."""
     values = table.drop(columns=["cell_type", "gene"]).to_numpy(float)
     array = np.zeros((len(settings.cell_types), len(genes), values.shape[1]))
-    array[pd.Index(settings.cell_types).get_indexer(table["cell_type"]), genes.get_indexer(table["gene"])] = (
-        values
-    )
+    types = pd.Index(settings.cell_types).get_indexer(table["cell_type"])
+    array[types, genes.get_indexer(table["gene"])] = values
     return array
 
 

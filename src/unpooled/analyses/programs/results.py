@@ -15,6 +15,7 @@ from unpooled.analyses.programs.settings import ProgramSettings
 from unpooled.errors import Refusal
 from unpooled.readers.mapping import SiteMapping
 from unpooled.readers.source import Source, describe
+from unpooled.wording import listed
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -41,22 +42,28 @@ def project(settings: ProgramSettings, stored: Part, sources: Sequence[Source], 
         cause = f"No donor can be scored: each {too_few_types(settings)}."
         raise Refusal(cause, f"The model's cell types are {', '.join(settings.cell_types)}.", file=file)
 
-    donors, unmeasured = data.table.index, len(model.panel.difference(data.genes))
-    notes = {
-        f"{len(lacking):,} of the model's genes are missing, such as {', '.join(lacking[:5])}. Scores rest on "
-        "the others.": len(lacking),
-        f"Library sizes lack {unmeasured:,} of the {len(model.panel):,} genes that the model counted, which "
-        "shifts the scores.": unmeasured and settings.normalise == "library",
-        f"Left out {(~kept).sum():,}, as each {too_few_types(settings)}: {', '.join(donors[~kept][:20])}.": (
-            not kept.all()
-        ),
-        "The model was fitted after batch correction. New donors are not corrected, so their scores include "
-        "their own batch's shift.": settings.batch,
-    }
+    donors, notes = data.table.index, list(data.notes)
+    if len(lacking):
+        examples = ", ".join(lacking[:5])
+        notes.append(
+            f"{len(lacking):,} of the model's genes are missing, such as {examples}. Scores rest on the others."
+        )
+    if settings.normalise == "library" and (unmeasured := len(model.panel.difference(data.genes))):
+        notes.append(
+            f"Library sizes lack {unmeasured:,} of the {len(model.panel):,} genes that the model counted, which "
+            "shifts the scores."
+        )
+    if not kept.all():
+        notes.append(
+            f"Left out {(~kept).sum():,}, as each {too_few_types(settings)}: {listed(donors[~kept], 20)}."
+        )
+    if settings.batch:
+        notes.append(
+            "The model was fitted after batch correction. New donors are not corrected, so their scores include "
+            "their own batch's shift."
+        )
     table = pd.DataFrame(scores, donors.rename("donor"), settings.programs)[kept].reset_index()
-    return Part(
-        {"notes": [*data.notes, *(note for note, applies in notes.items() if applies)]}, {"scores": table}
-    )
+    return Part({"notes": notes}, {"scores": table})
 
 
 def to_anndata(settings: ProgramSettings, shared: Part, sites: Mapping[str, Part]) -> "AnnData":
