@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -75,26 +76,23 @@ def ceiling(cohort, outsiders):
     full = exposure.loadings(study.settings, result.shared).to_numpy()
     members, fresh = profiles(study, result, cohort, outsiders)
 
-    def at(level):
-        return lambda loadings: level.thin(loadings).dense(loadings.shape)
-
     forms = {
-        "level 3": at(LEVELS[2]),
-        "its entries in two sizes": at(replace(LEVELS[2], steps=2)),
-        "its entries, unrounded": at(replace(LEVELS[2], steps=10**6)),
-        "level 4": at(LEVELS[3]),
+        "level 3": LEVELS[2],
+        "its entries in two sizes": replace(LEVELS[2], steps=2),
+        "its entries, unrounded": replace(LEVELS[2], steps=10**6),
+        "level 4": LEVELS[3],
     }
     print("\n## Subspace correlation, and the outsider's AUC")
-    for name, thin in forms.items():
-        near = Nearness.of(thin(full), full).subspace_correlation
-        print(f"{name:32} {near:.2f}  {outsider_auc(full, thin, members, fresh):.2f}")
+    for name, level in forms.items():
+        near = Nearness.of(released(level, full), full).subspace_correlation
+        print(f"{name:32} {near:.2f}  {outsider_auc(full, level, members, fresh):.2f}")
 
     tests, _ = on_fresh_people(study, result, LEVELS[2], cohort, outsiders)
     print(f"level 3's worst test on fresh people: {worst(tests):.2f}")
 
     same_genes = study_of(None, genes=sorted(set(result.loadings["gene"])))
     others = rehearsal.run_pooled(same_genes, outsiders).loadings.iloc[:, 2:].to_numpy()
-    denoised = others * (at(LEVELS[3])(others) != 0)
+    denoised = others * (released(LEVELS[3], others) != 0)
     for name, loadings in {
         f"a model of {len(fresh):,} others": others,
         "its large entries": denoised,
@@ -107,8 +105,13 @@ def profiles(study, result, cohort, outsiders):
     return [exposure.profiles(study.settings, result.shared, each).values for each in (fitted, outsiders)]
 
 
-def outsider_auc(full, thin, members, fresh):
+def released(level, loadings):
+    return level.thin(loadings).dense(loadings.shape)
+
+
+def outsider_auc(full, level, members, fresh):
     """Of an attack that shares no code with the gate, with half of the `fresh` people as its reference."""
+    thin = partial(released, level)
     scores = outsider_scores(thin(full), thin, fresh[1::2], np.vstack([members, fresh[::2]]), len(members))
     return Auc.of(placement_sums(scores[:, None], np.arange(len(scores)) < len(members))).auc[0]
 
@@ -121,11 +124,7 @@ def on_fresh_people(study, result, level, cohort, outsiders):
     people, is_member = People(np.arange(len(rows))), np.arange(len(rows)) < len(members)
     sums = attack.reference_sums(thinned, members)
     ours = attack.membership_scores(thinned, sums, rows, people, is_member, weighted=True)
-
-    def thin(loadings):
-        return level.thin(loadings).dense(loadings.shape)
-
-    return Auc.of(placement_sums(ours, is_member)).auc, outsider_auc(full, thin, members, fresh)
+    return Auc.of(placement_sums(ours, is_member)).auc, outsider_auc(full, level, members, fresh)
 
 
 def real_data(folder):

@@ -59,12 +59,9 @@ def survey(
     exposure, settings, terms = plan.analysis.exposure, plan.settings, plan.terms or Publication()
     assert isinstance(exposure, ModelExposure)
     held_out = _held_out(data, terms)
-    absent = data.table["person"][held_out]
     if exposure.depends_on_sites(settings):
-        members = {
-            name: own.take(~own.table["person"].isin(absent).to_numpy()) for name, own in sites.items()
-        }
-        shared = rehearse(members)
+        absent = data.table["person"][held_out]
+        shared = rehearse({name: own.without(absent) for name, own in sites.items()})
     else:
         with working("Fitting"):
             shared = _pooled_fit(plan, settings, data.take(~held_out))

@@ -25,6 +25,10 @@ class Records:
         """These rows only. A subclass with arrays of its own extends this."""
         return replace(self, table=self.table.iloc[np.asarray(rows)])
 
+    def without(self, people: Iterable[object]) -> Self:
+        """The rows of every other person."""
+        return self.take(~self.table["person"].isin(people).to_numpy())
+
     def digest(self) -> bytes:
         """SHA-256 of the checked content, whatever file it came from."""
         digest = hashlib.sha256()

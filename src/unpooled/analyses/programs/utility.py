@@ -115,7 +115,7 @@ def _scores(
         except SharedRefusal:
             return None  # a type too rare to fit alone is no rival
 
-    present = {name: site.take(~site.table["person"].isin(absent).to_numpy()) for name, site in sites.items()}
+    present = {name: site.without(absent) for name, site in sites.items()}
     programs = {
         POOLED: scores_of([_fit_alone(exact, training)]),
         FEDERATED: scores_of(_fit_federated(settings, present)),
